@@ -1,0 +1,103 @@
+"""Run GIL-free kernels on every core, with results in a fixed order.
+
+Numba's `prange` is avoided: one of its back ends dies after a fork, another when two threads call it.
+"""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MAX_THREADS = 256  # the pool only starts the threads that are needed
+
+
+class _Shared:
+    """What the fits of one process share. A forked child inherits no threads, so it starts afresh."""
+
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="fastlr")
+        self.lock = threading.Lock()
+        self.blas_users = 0
+        self.blas_limit: Any = None
+
+
+_shared = _Shared()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _Shared.__init__(_shared))
+
+
+@cache
+def _core_count() -> int:
+    from joblib import cpu_count  # knows about affinity masks and container quotas; slow to import
+
+    return int(cpu_count())
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """Resolve `n_jobs`: None means OMP_NUM_THREADS if set (as in joblib workers), else every core."""
+    if n_jobs is None:
+        limit = os.environ.get("OMP_NUM_THREADS", "")
+        n_jobs = int(limit) if limit.isdecimal() and int(limit) > 0 else -1
+    return min(n_jobs if n_jobs > 0 else max(1, _core_count() + 1 + n_jobs), MAX_THREADS)
+
+
+def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Return `[task(item) for item in items]`, with one thread for each item."""
+    if len(items) <= 1:
+        return [task(item) for item in items]
+    futures: list[Future[Result]] = []
+    try:
+        with contextlib.suppress(RuntimeError):  # the pool closes when the main thread ends
+            for item in items[1:]:
+                futures.append(_shared.pool.submit(task, item))
+        first, *unsubmitted = (task(item) for item in (items[0], *items[1 + len(futures) :]))
+        return [first, *(future.result() for future in futures), *unsubmitted]
+    except BaseException:
+        wait([future for future in futures if not future.cancel()])  # nothing may outlive the call
+        raise
+
+
+def run_each(task: Callable[[Item], Result], items: Sequence[Item], n_threads: int) -> list[Result]:
+    """Return `[task(item) for item in items]`, with `n_threads` threads taking items as they come free."""
+    pending = iter(range(len(items)))
+    results: dict[int, Result] = {}
+
+    def work(_: int) -> None:
+        try:
+            for index in pending:
+                results[index] = task(items[index])
+        finally:
+            for _ in pending:  # after an error or Ctrl-C, leave nothing for the other threads
+                pass
+
+    run(work, range(min(n_threads, len(items))))
+    return [results[index] for index in range(len(items))]
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextlib.contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep BLAS on the calling thread, so that its idle workers do not spin on our cores."""
+    with _shared.lock:
+        if _shared.blas_users == 0:
+            _shared.blas_limit = _blas().limit(limits=1)
+        _shared.blas_users += 1
+    try:
+        yield
+    finally:
+        with _shared.lock:
+            _shared.blas_users -= 1
+            if _shared.blas_users == 0:
+                _shared.blas_limit.restore_original_limits()
