@@ -1,3 +1,27 @@
-"""Fast logistic and softmax regression."""
+"""Fast logistic and softmax regression.
+
+Public names are imported on first use, so that a program pays only for the parts that it calls.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    pass
+
+# Where each public name lives. A name that maps to itself, under `fastlr.`, is a module.
+_HOMES: dict[str, str] = {}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastlr' has no attribute {name!r}")
+    module = import_module(f"fastlr.{_HOMES[name]}")
+    globals()[name] = module if _HOMES[name] == name else getattr(module, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "__version__"]

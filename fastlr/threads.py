@@ -7,8 +7,10 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -29,6 +31,8 @@ class _Shared:
         self.blas_limit: Any = None
 
 
+# The errors of each `run` call that the current thread is working for, outermost first.
+_abandoned: ContextVar[tuple[list[BaseException], ...]] = ContextVar("abandoned", default=())
 _shared = _Shared()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _Shared.__init__(_shared))
@@ -49,20 +53,46 @@ def thread_count(n_jobs: int | None = None) -> int:
     return min(n_jobs if n_jobs > 0 else max(1, _core_count() + 1 + n_jobs), MAX_THREADS)
 
 
+def checkpoint() -> None:
+    """End this thread's task if the call that started it has failed or was interrupted."""
+    if any(_abandoned.get()):
+        raise CancelledError
+
+
 def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Return `[task(item) for item in items]`, with one thread for each item."""
+    checkpoint()
     if len(items) <= 1:
         return [task(item) for item in items]
-    futures: list[Future[Result]] = []
+    errors: list[BaseException] = []
+    lineage = (*_abandoned.get(), errors)
+    results: dict[int, Result] = {}
+
+    def work(index: int) -> None:
+        token = _abandoned.set(lineage)
+        try:
+            results[index] = task(items[index])
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            _abandoned.reset(token)
+
+    futures: list[Future[None]] = []
     try:
         with contextlib.suppress(RuntimeError):  # the pool closes when the main thread ends
-            for item in items[1:]:
-                futures.append(_shared.pool.submit(task, item))
-        first, *unsubmitted = (task(item) for item in (items[0], *items[1 + len(futures) :]))
-        return [first, *(future.result() for future in futures), *unsubmitted]
-    except BaseException:
-        wait([future for future in futures if not future.cancel()])  # nothing may outlive the call
-        raise
+            for index in range(1, len(items)):
+                futures.append(_shared.pool.submit(work, index))
+        for index in (0, *range(1 + len(futures), len(items))):
+            work(index)
+        for index, future in enumerate(futures, 1):
+            # Doing a task that nobody has started means that nested calls cannot starve the pool.
+            work(index) if future.cancel() else future.result()
+    except BaseException as interrupt:
+        errors.insert(0, interrupt)
+        wait([future for future in futures if not future.cancel()])
+    if errors:
+        raise errors[0]
+    return [results[index] for index in range(len(items))]
 
 
 def run_each(task: Callable[[Item], Result], items: Sequence[Item], n_threads: int) -> list[Result]:
@@ -71,12 +101,9 @@ def run_each(task: Callable[[Item], Result], items: Sequence[Item], n_threads: i
     results: dict[int, Result] = {}
 
     def work(_: int) -> None:
-        try:
-            for index in pending:
-                results[index] = task(items[index])
-        finally:
-            for _ in pending:  # after an error or Ctrl-C, leave nothing for the other threads
-                pass
+        for index in pending:
+            checkpoint()
+            results[index] = task(items[index])
 
     run(work, range(min(n_threads, len(items))))
     return [results[index] for index in range(len(items))]
@@ -84,6 +111,7 @@ def run_each(task: Callable[[Item], Result], items: Sequence[Item], n_threads: i
 
 @cache
 def _blas() -> ThreadpoolController:
+    import_module("scipy.linalg")  # it brings its own BLAS, and only loaded libraries are found
     return ThreadpoolController().select(user_api="blas")
 
 

@@ -1,0 +1,11 @@
+"""The `fastlr` command: arguments and printing only. Commands import what they need when they run."""
+
+import click
+
+from fastlr import __version__
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def main() -> None:
+    """Fast logistic and softmax regression."""
