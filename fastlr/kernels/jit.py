@@ -20,7 +20,9 @@ from numba.extending import overload, register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # "contract" allows fused multiply-add. The other fast-math flags would hide NaN and infinity.
-_FLAGS = {"fastmath": {"contract"}, "error_model": "numpy"}
+# Without Numba's runtime (`_nrt`) no reference counts remain in any loop and cached code loads sooner;
+# the price is that kernels cannot allocate or return arrays, so callers pass outputs and scratch space.
+_FLAGS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
 # Helpers are never called from Python, and building their wrappers is a third of the compile time.
 _INLINE_FLAGS = {**_FLAGS, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
@@ -45,7 +47,6 @@ class _KernelCache(FunctionCache):
         return os.path.join(self.cache_path, name)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         try:
             stored = Path(self._path(signature, context.codegen())).read_bytes()
             checksum, payload = stored[:32], stored[32:]

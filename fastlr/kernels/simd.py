@@ -200,21 +200,24 @@ def load(typer: Any, array: Any, position: Any) -> Any:
 
 @intrinsic
 def load_as(typer: Any, array: Any, position: Any, count: Any, like: Any) -> Any:
-    """Up to `count` floats from `array.flat[position]` on, converted to the element type of `like`.
+    """Up to `count` numbers from `array.flat[position]` on, converted to the element type of `like`.
 
     Further lanes are zero, and their memory is not touched.
     """
     vector = Vector(like.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        stored = ir.VectorType(context.get_value_type(array.dtype), vector.count)
+        stored = ir.VectorType(context.get_data_type(array.dtype), vector.count)
         pointer = builder.bitcast(_address(context, builder, signature, values), stored.as_pointer())
         wanted = _repeat(builder, context.cast(builder, values[2], count, types.int32), vector.count)
         mask = builder.icmp_signed("<", wanted.type(list(range(vector.count))), wanted)
         loaded = call_llvm(builder, "masked.load.{}.p0", stored, [pointer, _INT32(1), mask, stored(None)])
         if array.dtype == like.dtype:
             return loaded
-        convert = builder.fpext if like.dtype == types.float64 else builder.fptrunc
+        if isinstance(array.dtype, types.Float):
+            convert = builder.fpext if like.dtype == types.float64 else builder.fptrunc
+        else:
+            convert = builder.sitofp if getattr(array.dtype, "signed", False) else builder.uitofp
         return convert(loaded, context.get_value_type(vector))
 
     return vector(array, position, count, like), emit
