@@ -9,10 +9,14 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    pass
+    from fastlr.io.libsvm import iter_libsvm as iter_libsvm
+    from fastlr.io.libsvm import load_libsvm as load_libsvm
 
 # Where each public name lives. A name that maps to itself, under `fastlr.`, is a module.
-_HOMES: dict[str, str] = {}
+_HOMES: dict[str, str] = {
+    "iter_libsvm": "io.libsvm",
+    "load_libsvm": "io.libsvm",
+}
 
 
 def __getattr__(name: str) -> Any:
