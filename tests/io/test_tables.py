@@ -1,0 +1,160 @@
+import gzip
+import io
+import warnings
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+
+from fastlr import load_table
+from fastlr.io import table_formats
+from fastlr.io.tables import ColumnChoices, TableReader
+
+CLEAN = 'age,town,fee,paid\n30,Oslo,1.5,yes\n,"Rome, IT",1200.25,no\n50,Oslo,-3,yes\n40,,0,no\n'
+NAMES = ["age", "age is missing", "town=oslo", "town=rome, it", "town=", "fee"]
+MATRIX = [[30, 0, 1, 0, 0, 1.5], [40, 1, 0, 1, 0, 1200.25], [50, 0, 1, 0, 0, -3], [40, 0, 0, 0, 1, 0]]
+SEMICOLONS = CLEAN.replace(",", ";").replace("Rome;", "Rome,")
+
+
+def read(text, target="paid", **options):
+    X, y, schema = load_table(io.BytesIO(text.encode() if isinstance(text, str) else text), target, **options)
+    return X.toarray() if sp.issparse(X) else X, y, schema
+
+
+def numbers(*cells, separator=";", **options):
+    text = f"x{separator}paid\n" + "".join(f"{cell}{separator}1\n" for cell in cells)
+    return read(text, **options)[0][:, 0].tolist()
+
+
+SAVED_FORMS = {
+    "clean": CLEAN,
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "mixed line ends": CLEAN.replace("\n", "\r", 2).rstrip(),
+    "tabs": SEMICOLONS.replace(";", "\t"),
+    "decimal commas": SEMICOLONS.replace(".", ",").replace("1200", "1.200"),
+    "currency": CLEAN.replace("1200.25", '"$1,200.25"'),
+    "separator line": "sep=;\n" + SEMICOLONS,
+    "titles": "Fees paid,,,\nLabel,paid\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n50", "\n  \n\n50") + ",,,\n,,,\n",
+    "unnamed column": CLEAN.replace("\n", ",\n"),
+    "case and spaces": CLEAN.replace("50,Oslo,-3,yes", " 50.0, OSLO , -3 ,Yes").replace("paid", "Paid "),
+    "missing word": CLEAN.replace("\n,", "\nN/A,"),
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_FORMS)
+def test_every_way_of_saving_a_table_gives_the_same_features(form):
+    X, y, schema = read(SAVED_FORMS[form])
+    assert schema.feature_names() == NAMES
+    assert X.tolist() == MATRIX
+    assert y.tolist() == ["yes", "no", "yes", "no"]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_must_be_named(encoding):
+    text = CLEAN.replace("Oslo", "Malmö").encode(encoding)
+    with pytest.raises(ValueError, match=f"--encoding {encoding}"):
+        read(text)
+    assert "town=malmö" in read(text, encoding=encoding)[2].feature_names()
+
+
+@pytest.mark.parametrize("keep", [True, False])
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_parts_of_a_large_file_add_up_to_what_pandas_reads(tmp_path, monkeypatch, suffix, keep):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=300), "c": rng.choice(["a\nb", 'q"', "7"], 300)})
+    frame["y"] = rng.integers(3, size=300)
+    frame.to_csv(tmp_path / "plain.csv", index=False)
+    duckdb.sql(f"COPY (FROM '{tmp_path}/plain.csv') TO '{tmp_path}/plain.parquet'")
+    path = (tmp_path / f"plain.{suffix}").rename(tmp_path / f"it's [1].{suffix}")
+    for name in ("HEAD_CHARACTERS", "PART_CHARACTERS", "PART_CELLS"):
+        monkeypatch.setattr(table_formats, name, 600 if name == "PART_CELLS" else 3000)
+    reader = TableReader(path)
+    reader.learn(ColumnChoices("y"), keep)
+    X, y = reader.read()
+    assert np.array_equal(X.toarray(), pd.get_dummies(frame[["x", "c"]]).to_numpy(float))
+    assert np.array_equal(y, frame["y"])
+
+
+def test_later_files_are_matched_by_name_and_may_hold_new_categories():
+    schema = read(CLEAN)[2]
+    with pytest.warns(UserWarning, match="not seen in training: 1 in 'town'"):
+        X, y, _ = read("FEE;note;Town;Age\n2,5;x;Paris;\n1;y;oslo;20\n", None, schema=schema)
+    assert X.tolist() == [[40, 1, 0, 0, 0, 2.5], [20, 0, 1, 0, 0, 1]]
+    assert y is None
+
+
+def test_options_choose_categories_and_drop_columns():
+    _, _, schema = read(CLEAN, categorical=["AGE"], drop=["town"])
+    assert schema.feature_names() == ["age=30", "age=40", "age=50", "age=", "fee"]
+
+
+def test_long_identifiers_stay_distinct():
+    _, _, schema = read("id,paid\n9007199254740992,1\n9007199254740993,0\n", categorical=["id"])
+    assert len(schema.feature_names()) == 2
+
+
+def test_a_stray_word_among_numbers_is_an_error_unless_it_means_missing():
+    cells = [*range(19), "unknown"]
+    with pytest.raises(ValueError, match="data row 20: column 'x' holds numbers, but this cell is 'unknown'"):
+        numbers(*cells)
+    with pytest.raises(ValueError, match="'unknown'"):
+        numbers(*cells, *["unknown"] * 100)
+    assert numbers(*cells, missing=["Unknown"])[-1] == 9
+
+
+def test_an_ambiguous_comma_is_never_guessed():
+    with pytest.raises(ValueError, match="decimals or thousands"):
+        numbers("1,234", "5")
+    assert numbers("1,234", "5", decimal=",") == [1.234, 5]
+    assert numbers("1,234", "0,5") == [1.234, 0.5]
+    assert numbers('"1,234"', "50%", separator=",") == [1234, 0.5]
+
+
+def test_measurements_with_units_draw_a_warning():
+    with pytest.warns(UserWarning, match="became 150 categories"):
+        numbers(*[f"{weight % 150} kg" for weight in range(450)])
+
+
+def test_rows_without_a_label_are_left_out_and_counted():
+    with pytest.warns(UserWarning, match="left out 1 row"):
+        X, _, _ = read(CLEAN.replace("paid\n", "paid\nyears,,EUR,\n"))
+    assert X.tolist() == MATRIX
+    with pytest.warns(UserWarning, match="left out 1 row"):
+        assert read("x,paid\n1,+1\n2,NA\n3,-1.0\n")[1].tolist() == [1, -1]
+    with warnings.catch_warnings(action="error"):
+        assert read("x,paid\n1,None\n2,Some\n")[1].tolist() == ["None", "Some"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("age,paid\n", "no rows"),
+        ("paid\n1\n0\n", "no column to learn from"),
+        (CLEAN.replace("paid", "payd"), "no column named 'paid'; did you mean 'payd'"),
+        (CLEAN.replace("fee", "age"), "2 columns named 'age'"),
+        ("Title\n" + CLEAN + "1,2\n", "line 7: the header has 4 cells, and this row has 2"),
+        (CLEAN + '1,"x,2,no\n', "line 6: .*unterminated quote"),
+        (b"PAR1\x15broken", "cannot be read as a table"),
+    ],
+)
+def test_faults_name_their_cause(text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("age,town,paid\n1,x,no\n", "no column named 'fee'"),
+        ("age,town,fee,paid\n1,Oslo,free,no\n", "data row 1: column 'fee' holds numbers"),
+        ("age,town,fee,paid\n1,Oslo,1,maybe\n", "data row 1: the label 'maybe'"),
+    ],
+)
+def test_a_later_file_that_does_not_fit_the_schema_is_refused(text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text, schema=read(CLEAN)[2])
