@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from fastlr.estimators.logistic import LogisticRegression as LogisticRegression
     from fastlr.io.libsvm import iter_libsvm as iter_libsvm
     from fastlr.io.libsvm import load_libsvm as load_libsvm
     from fastlr.io.tables import load_table as load_table
 
 # Where each public name lives. A name that maps to itself, under `fastlr.`, is a module.
 _HOMES: dict[str, str] = {
+    "LogisticRegression": "estimators.logistic",
+    "datasets": "datasets",
     "iter_libsvm": "io.libsvm",
     "load_libsvm": "io.libsvm",
     "load_table": "io.tables",

@@ -11,6 +11,8 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
+from itertools import pairwise
+from numbers import Integral
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -50,7 +52,9 @@ def thread_count(n_jobs: int | None = None) -> int:
     if n_jobs is None:
         limit = os.environ.get("OMP_NUM_THREADS", "")
         n_jobs = int(limit) if limit.isdecimal() and int(limit) > 0 else -1
-    return min(n_jobs if n_jobs > 0 else max(1, _core_count() + 1 + n_jobs), MAX_THREADS)
+    elif not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
+    return min(int(n_jobs) if n_jobs > 0 else max(1, _core_count() + 1 + n_jobs), MAX_THREADS)
 
 
 def checkpoint() -> None:
@@ -107,6 +111,12 @@ def run_each(task: Callable[[Item], Result], items: Sequence[Item], n_threads: i
 
     run(work, range(min(n_threads, len(items))))
     return [results[index] for index in range(len(items))]
+
+
+def split(length: int, n_threads: int, least: int, multiple: int = 1) -> list[tuple[int, int]]:
+    """Cut [0, length) into at most `n_threads` ranges of `least` or more, at multiples of `multiple`."""
+    count = max(1, min(n_threads, length // max(least, 1)))
+    return list(pairwise([*(length * part // count // multiple * multiple for part in range(count)), length]))
 
 
 @cache

@@ -3,9 +3,13 @@
 import click
 
 from fastlr import __version__
+from fastlr.cli.demo import demo
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
 def main() -> None:
     """Fast logistic and softmax regression."""
+
+
+main.add_command(demo)

@@ -1,0 +1,130 @@
+"""Turn whatever holds X into a C-ordered array or a CSR matrix. CSR and C-ordered floats are not copied."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastlr import threads
+
+_COPY_BLOCK_BYTES = 1 << 18  # a block is transposed inside the L2 cache
+_THREADED_COPY_BYTES = 1 << 21
+
+
+class NotNumericError(ValueError, TypeError):
+    """X holds something other than numbers. scikit-learn raises either base class, so this is both."""
+
+
+def as_rows(X: Any, n_threads: int) -> Any:
+    """Return X as a 2-D float array in C order, or as a SciPy CSR matrix whose indices are not checked yet."""
+    if not isinstance(X, np.ndarray) and hasattr(X, "columns") and hasattr(X, "sparse"):
+        X = X.sparse.to_coo() if all(dtype.fill_value == 0 for dtype in X.dtypes) else X.sparse.to_dense()
+    X = X if sp.issparse(X) else _as_array(X)
+    if X.dtype.kind == "c":
+        raise ValueError("Complex data not supported: X must be real.")
+    if X.ndim != 2:
+        raise ValueError(
+            f"X must be 2-D, rows by columns, but has shape {X.shape}. Reshape your data: X.reshape(-1, 1) "
+            "for a single feature, or X.reshape(1, -1) for a single sample."
+        )
+    for length, name in zip(X.shape, ("sample", "feature"), strict=True):
+        if length == 0:
+            raise ValueError(f"X has 0 {name}(s) (shape={X.shape}) while a minimum of 1 is required.")
+    return _as_c_order(X, n_threads) if isinstance(X, np.ndarray) else _as_csr(X)
+
+
+def _as_array(X: Any) -> np.ndarray:
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked (missing) values. Fill them in or drop their rows.")
+    try:
+        if not isinstance(X, np.ndarray) and hasattr(X, "iloc") and X.ndim == 2:
+            # Mixed or nullable columns would otherwise pass through Python objects.
+            dtypes = set(X.dtypes)
+            if len(dtypes) > 1 and all(dtype.kind in "biuf" for dtype in dtypes):
+                return X.to_numpy(np.float64, na_value=np.nan)
+        array = np.asarray(X)
+        return array if array.dtype.kind in "biufc" else _as_floats(array)
+    except (TypeError, ValueError) as error:
+        columns = X.dtypes.items() if hasattr(X, "iloc") and X.ndim == 2 else ()
+        names = [name for name, dtype in columns if dtype.kind not in "biuf"]
+        hint = f" Encode or drop the columns {names}." if names else ""
+        raise NotNumericError(f"X must be a table of numbers, with none missing: {error}.{hint}") from error
+
+
+def _as_floats(array: np.ndarray) -> np.ndarray:
+    if array.dtype.kind in "mM" and np.isnat(array).any():
+        raise ValueError("a date is NaT")
+    return array.astype(np.float64)
+
+
+def _as_c_order(X: np.ndarray, n_threads: int) -> np.ndarray:
+    if X.dtype in (np.float64, np.float32) and X.flags.c_contiguous and X.flags.aligned:
+        return X
+    if X.nbytes < _THREADED_COPY_BYTES:
+        return np.array(X, np.float32 if X.dtype == np.float32 else np.float64, order="C")
+    copy = np.empty(X.shape, np.float32 if np.can_cast(X.dtype, np.float32) else np.float64)
+    step = max(16, _COPY_BLOCK_BYTES // copy[0].nbytes)
+
+    def copy_blocks(starts: np.ndarray) -> None:
+        for start in starts:
+            threads.checkpoint()
+            copy[start : start + step] = X[start : start + step]
+
+    threads.run(copy_blocks, np.array_split(np.arange(0, len(X), step), n_threads))
+    return copy
+
+
+def corrupt(X: Any, cause: str) -> ValueError:
+    """The error for a sparse matrix whose arrays contradict each other."""
+    return ValueError(f"X is a corrupt {X.format.upper()} matrix: {cause}.")
+
+
+def _check_range(X: Any, indices: np.ndarray, limit: int, axis: str) -> None:
+    if len(indices) and not (indices.min() >= 0 and indices.max() < limit):
+        position = np.flatnonzero((indices < 0) | (indices >= limit))[0]
+        raise corrupt(X, f"entry {position} has {axis} index {indices[position]}, outside 0 to {limit - 1}")
+
+
+def _check_lengths(X: Any, n_spans: int) -> None:
+    if not all(array.ndim == 1 and array.dtype.kind in "iu" for array in (X.indices, X.indptr)):
+        raise corrupt(X, "indices and indptr must be 1-D integer arrays")
+    if len(X.indptr) != n_spans + 1 or X.indptr[0] != 0:
+        raise corrupt(X, f"indptr must start at 0 and have length {n_spans + 1}")
+    if not 0 <= X.indptr[-1] <= len(X.indices) == len(X.data) or X.data.ndim != (
+        3 if X.format == "bsr" else 1
+    ):
+        sizes = f"{len(X.indices)} indices and data of shape {X.data.shape}"
+        raise corrupt(X, f"indptr ends at {X.indptr[-1]}, with {sizes}")
+
+
+def check_compressed(X: Any) -> None:
+    """Raise if the index arrays of a CSR, CSC or BSR matrix point outside it."""
+    shape = np.floor_divide(X.shape, X.blocksize) if X.format == "bsr" else X.shape
+    axes = list(zip(shape, ("row", "column"), strict=True))
+    (n_spans, span_axis), (limit, index_axis) = axes[::-1] if X.format == "csc" else axes
+    _check_lengths(X, n_spans)
+    decreasing = np.flatnonzero(X.indptr[1:] < X.indptr[:-1])
+    if len(decreasing):
+        raise corrupt(X, f"indptr decreases at {span_axis} {decreasing[0]}")
+    _check_range(X, X.indices[: X.indptr[-1]], limit, index_axis)
+
+
+def _as_csr(X: Any) -> Any:
+    # SciPy's conversions trust the indices, and crash on bad ones.
+    if X.format in ("csc", "bsr"):
+        check_compressed(X)
+    elif X.format == "coo":
+        if not X.row.shape == X.col.shape == X.data.shape:
+            raise corrupt(X, "row, col and data differ in length")
+        _check_range(X, X.row, X.shape[0], "row")
+        _check_range(X, X.col, X.shape[1], "column")
+    elif X.format == "lil":
+        if len(X.rows) != X.shape[0] or list(map(len, X.rows)) != list(map(len, X.data)):
+            raise corrupt(X, "rows and data differ in length")
+    elif X.format == "dia":
+        X = sp.dia_array((X.data, X.offsets), shape=X.shape)  # the constructor checks them
+    X = X.tocsr()
+    _check_lengths(X, X.shape[0])
+    if X.dtype.kind not in "biuf":
+        raise NotNumericError(f"X must hold numbers, but has dtype {X.dtype}.")
+    return X

@@ -1,0 +1,117 @@
+"""X as the kernels read it, and its division into work for threads."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fastlr import threads
+from fastlr.data.containers import as_rows, check_compressed
+from fastlr.kernels.rows import Csr
+from fastlr.kernels.scan import scan_rows
+
+LARGEST_VALUE = 1e140  # sums of squares must stay finite
+
+# Work is counted in entries of X; handling a row costs about as much as this many.
+_ROW_WORK = 8
+_THREAD_WORK = 1 << 17  # less than this is done sooner than another thread can be woken
+_CHUNK_WORK = 1 << 23  # some milliseconds: how long Ctrl-C waits
+_CHUNK_SCORES = 1 << 19  # bounds the temporary rows x classes arrays
+_KERNEL_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A contiguous, read-only view or copy, so that one compiled kernel serves every array of its dtype."""
+    if array.dtype not in _KERNEL_DTYPES:
+        array = array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
+    view = (
+        array.view(np.ndarray)
+        if array.flags.c_contiguous and array.flags.aligned
+        else np.array(array, order="C")
+    )
+    view.setflags(write=False)
+    return view
+
+
+class Share:
+    """One thread's rows. Iterating gives short (start, stop) chunks, between which it can be interrupted."""
+
+    def __init__(self, index: int, start: int, stop: int, chunk_rows: int) -> None:
+        self.index, self.start, self.stop, self.chunk_rows = index, start, stop, chunk_rows
+
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        for start in range(self.start, self.stop, self.chunk_rows):
+            threads.checkpoint()
+            yield start, min(start + self.chunk_rows, self.stop)
+
+
+class Matrix:
+    """X in any accepted container. Its indices and values are unchecked, so only `predict_rows` may read it."""
+
+    def __init__(self, X: Any, n_threads: int = 1) -> None:
+        self.source = X = as_rows(X, n_threads)
+        self.n_rows, self.n_columns = X.shape
+        self.is_dense = isinstance(X, np.ndarray)
+        self.rows: Any
+        if self.is_dense:
+            self.rows, self.n_entries = read_only(X), X.size
+        else:
+            self.rows = Csr(read_only(X.data), read_only(X.indices), read_only(X.indptr))
+            self.n_entries = int(X.indptr[-1])
+
+    @property
+    def nbytes(self) -> int:
+        return self.source.nbytes if self.is_dense else self.source.data.nbytes + self.source.indices.nbytes
+
+    def shares(self, n_threads: int, n_scores: int = 1) -> list[Share]:
+        """Split the rows into at most `n_threads` runs of equal work."""
+        work = (self.n_entries + _ROW_WORK * self.n_rows) * -(-n_scores // 8)
+        count = max(1, min(n_threads, work // _THREAD_WORK))
+        bounds = [self.n_rows * part // count for part in range(count + 1)]
+        if count > 1 and not self.is_dense:
+            bounds[1:-1] = sorted(self._row_at(part / count) for part in range(1, count))
+        chunk_rows = max(16, min(self.n_rows * _CHUNK_WORK // work, _CHUNK_SCORES // n_scores))
+        return [Share(index, start, stop, chunk_rows) for index, (start, stop) in enumerate(pairwise(bounds))]
+
+    def _row_at(self, fraction: float) -> int:
+        indptr = self.rows.indptr
+        return min(int(indptr.searchsorted(indptr.dtype.type(fraction * self.n_entries))), self.n_rows)
+
+    def raise_fault(self) -> None:
+        """Find, and raise the error for, corrupt structure or a value that is not finite or is too large."""
+        if not self.is_dense:
+            check_compressed(self.source)
+        values = self.source.reshape(-1) if self.is_dense else self.source.data[: self.n_entries]
+        for start in range(0, len(values), _CHUNK_SCORES):
+            chunk = values[start : start + _CHUNK_SCORES].astype(np.float64)
+            for position in start + np.flatnonzero(~(np.abs(chunk) <= LARGEST_VALUE))[:1]:
+                if self.is_dense:
+                    row, column = divmod(position, self.n_columns)
+                else:
+                    row, column = (
+                        self.rows.indptr.searchsorted(position, "right") - 1,
+                        self.rows.indices[position],
+                    )
+                value = float(values[position])
+                what = "NaN" if math.isnan(value) else "infinity" if math.isinf(value) else f"{value:g}"
+                limit = f" Values must be within {LARGEST_VALUE:g} of zero." if math.isfinite(value) else ""
+                raise ValueError(f"X contains {what} at row {row}, column {column}.{limit}")
+
+
+class CheckedMatrix(Matrix):
+    """X after one threaded pass has checked it and measured its rows. Any kernel may read `rows`."""
+
+    def __init__(self, X: Any, n_threads: int = 1) -> None:
+        super().__init__(X, n_threads)
+        self.squared_norms = np.empty(self.n_rows)
+
+        def scan(share: Share) -> float:
+            return sum(scan_rows(self.rows, self.n_columns, self.squared_norms, *chunk) for chunk in share)
+
+        ones = sum(threads.run(scan, self.shares(n_threads)))
+        if math.isnan(ones) or not self.squared_norms.max() <= LARGEST_VALUE**2:
+            self.raise_fault()
+        if not self.is_dense and ones == self.n_entries:
+            self.rows = self.rows._replace(data=None)

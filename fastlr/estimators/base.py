@@ -1,0 +1,96 @@
+"""What every estimator shares: scikit-learn's protocol, and prediction."""
+
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastlr import threads
+from fastlr.data.matrix import Matrix
+from fastlr.model import LinearModel, check_width
+from fastlr.settings import require
+
+
+def seed_from(random_state: Any) -> int:
+    """The seed that a scikit-learn `random_state` stands for. None gives 0: fits repeat by default."""
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int(random_state.random() * 2**53)
+    expected = "None, an integer or a NumPy random generator"
+    require(
+        "random_state", random_state, random_state is None or isinstance(random_state, Integral), expected
+    )
+    return int(random_state or 0)
+
+
+class LinearClassifier(ClassifierMixin, BaseEstimator):
+    """A fitted linear model with scikit-learn's prediction methods. Subclasses provide `fit`."""
+
+    classes_: np.ndarray
+    coef_: np.ndarray
+    intercept_: np.ndarray
+    n_features_in_: int
+    threshold: float
+    n_jobs: int | None
+    _one_vs_rest_ = False
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _describe_input(self, X: Any, y: Any) -> dict[str, Any]:
+        """Give scikit-learn's warnings about the input, and return its feature names as attributes."""
+        if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
+            message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        if not hasattr(X, "columns"):
+            return {}
+        blank = LinearClassifier()  # a fit that fails must leave this estimator as it was
+        validate_data(blank, X, skip_check_array=True)
+        return {name: value for name, value in vars(blank).items() if name == "feature_names_in_"}
+
+    def _adopt(self, attributes: dict[str, Any], warning: str | None = None) -> None:
+        """Replace every fitted attribute, in one step that Ctrl-C cannot split."""
+        if warning:
+            warnings.warn(warning, ConvergenceWarning, stacklevel=3)
+        self.__dict__ = {
+            name: value for name, value in vars(self).items() if not name.endswith("_")
+        } | attributes
+
+    def _model(self) -> LinearModel:
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self, "coef_")
+        coef = np.asarray(self.coef_)
+        require("coef_", coef.shape, coef.ndim == 2, "2-D")
+        return LinearModel(
+            np.asarray(self.classes_), coef, np.asarray(self.intercept_), self._one_vs_rest_, self.threshold
+        )
+
+    def _checked(self, X: Any) -> tuple[Matrix, int]:
+        """X with the fitted columns, and the number of threads for it."""
+        if hasattr(X, "columns") or hasattr(self, "feature_names_in_"):
+            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+        n_threads = threads.thread_count(self.n_jobs)
+        matrix = Matrix(X, n_threads)
+        check_width(matrix, np.shape(self.coef_)[1], type(self).__name__)
+        return matrix, n_threads
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Scores: the log-odds of `classes_[1]` for two classes, else one column for each class."""
+        return self._model().decision_function(*self._checked(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class. Of two, `classes_[1]` where its probability exceeds `threshold`."""
+        return self._model().predict(*self._checked(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class, in the order of `classes_`."""
+        return self._model().predict_proba(*self._checked(X))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithms of the probabilities, exact even where those underflow or round to 1."""
+        return self._model().predict_log_proba(*self._checked(X))

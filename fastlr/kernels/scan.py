@@ -1,0 +1,29 @@
+"""The first pass over X, which no other kernel may precede: it checks the structure and measures the rows."""
+
+import math
+from typing import Any
+
+from fastlr.kernels.jit import kernel
+from fastlr.kernels.rows import load_values, row_span, rows_are_sound
+from fastlr.kernels.simd import lanes, repeat, total, where
+
+_CHECKED_ROWS = 64  # rows whose indices are checked in one vector loop
+
+
+@kernel
+def scan_rows(X: Any, n_columns: int, squared_norms: Any, start: int, stop: int) -> float:
+    """Set squared_norms[i] = |x_i|^2. Return how many stored values are 1, or NaN if the structure is corrupt."""
+    ones = repeat(0.0, squared_norms)
+    for first in range(start, stop, _CHECKED_ROWS):
+        end = min(first + _CHECKED_ROWS, stop)
+        if not rows_are_sound(X, first, end, n_columns):
+            return math.nan
+        for i in range(first, end):
+            row_first, row_end = row_span(X, i)
+            squares = repeat(0.0, squared_norms)
+            for p in range(row_first, row_end, lanes(squared_norms)):
+                x = load_values(X, p, row_end - p, squared_norms)
+                squares += x * x
+                ones += where(x == 1, 1, 0)
+            squared_norms[i] = total(squares)
+    return total(ones)

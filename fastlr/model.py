@@ -1,0 +1,90 @@
+"""Prediction from fitted coefficients, for every estimator and for the command line."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlr import threads
+from fastlr.data.matrix import Matrix, Share, read_only
+from fastlr.kernels.predict import BEST_CLASS, LOG_PROBABILITIES, PROBABILITIES, SCORES, predict_rows
+from fastlr.kernels.tiles import new_tiles
+
+
+def check_threshold(threshold: Any, n_classes: int) -> None:
+    """Raise unless `threshold` is a probability, and means something for this many classes."""
+    if not (isinstance(threshold, float | int | np.floating) and 0 <= threshold <= 1):
+        raise ValueError(f"threshold must be a probability from 0 to 1, not {threshold!r}.")
+    if threshold != 0.5 and n_classes > 2:
+        raise ValueError(
+            f"threshold applies to two classes only, but there are {n_classes}. Leave it at 0.5."
+        )
+
+
+def check_width(matrix: Matrix, n_features: int, owner: str = "the model") -> None:
+    """Raise unless X has the columns that a model was fitted on."""
+    if matrix.n_columns != n_features:
+        raise ValueError(
+            f"X has {matrix.n_columns} features, but {owner} is expecting {n_features} features as input."
+        )
+
+
+class LinearModel(NamedTuple):
+    """Coefficients and what they mean. The methods take X in any accepted container, or as a `Matrix`."""
+
+    classes: np.ndarray
+    coef: np.ndarray  # (1, columns) for two classes, else (classes, columns); Fortran order saves a copy
+    intercept: np.ndarray
+    one_vs_rest: bool = False
+    threshold: float = 0.5
+
+    def attributes(self) -> dict[str, Any]:
+        """The model as an estimator's fitted attributes."""
+        arrays = {"classes_": self.classes, "coef_": self.coef, "intercept_": self.intercept}
+        return arrays | {"n_features_in_": self.coef.shape[1], "_one_vs_rest_": self.one_vs_rest}
+
+    def decision_function(self, X: Any, n_threads: int = 1) -> np.ndarray:
+        scores = self._apply(X, SCORES, len(self.coef), n_threads)
+        return scores[:, 0] if len(self.coef) == 1 else scores
+
+    def predict_proba(self, X: Any, n_threads: int = 1) -> np.ndarray:
+        return self._apply(X, PROBABILITIES, max(2, len(self.coef)), n_threads)
+
+    def predict_log_proba(self, X: Any, n_threads: int = 1) -> np.ndarray:
+        return self._apply(X, LOG_PROBABILITIES, max(2, len(self.coef)), n_threads)
+
+    def predict(self, X: Any, n_threads: int = 1) -> np.ndarray:
+        check_threshold(self.threshold, len(self.classes))
+        if len(self.coef) > 1:
+            return self.classes.take(self._apply(X, BEST_CLASS, 1, n_threads)[:, 0].astype(np.intp))
+        if 0 < self.threshold < 1:
+            boundary = math.log(self.threshold / (1 - self.threshold))
+        else:
+            boundary = math.copysign(math.inf, self.threshold - 0.5)
+        return self.classes.take((self.decision_function(X, n_threads) > boundary).view(np.uint8))
+
+    def _apply(self, X: Any, output: int, width: int, n_threads: int) -> np.ndarray:
+        matrix = X if isinstance(X, Matrix) else Matrix(X, n_threads)
+        n_scores, n_features = self.coef.shape
+        check_width(matrix, n_features)
+        weights, intercept = (
+            read_only(self.coef[0] if n_scores == 1 else self.coef.T),
+            read_only(self.intercept),
+        )
+        if intercept.shape != (n_scores,):
+            raise ValueError(
+                f"The model has {n_scores} rows of coefficients but {intercept.size} intercepts."
+            )
+        is_single = weights.dtype == np.float32 == matrix.source.dtype
+        out = np.empty((matrix.n_rows, width), np.float32 if is_single else np.float64)
+
+        def fill(share: Share) -> bool:
+            model, tiles = (weights, intercept, self.one_vs_rest), new_tiles(2, n_scores)
+            return all(predict_rows(matrix.rows, *model, output, tiles, out, *chunk) for chunk in share)
+
+        if not all(threads.run(fill, matrix.shares(n_threads, n_scores))):
+            matrix.raise_fault()
+            raise ValueError(
+                "A score is not finite: the model's coefficients contain NaN or infinity, or overflow."
+            )
+        return out

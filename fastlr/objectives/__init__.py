@@ -1,0 +1,1 @@
+"""What the solvers minimise: a loss summed over rows, wherever they live, plus a penalty."""

@@ -1,0 +1,42 @@
+"""Solving with a Hessian that may be badly scaled or singular."""
+
+import numpy as np
+from scipy.linalg import get_blas_funcs, get_lapack_funcs
+
+# A column whose spread is below 1e-12 of its size is constant but for rounding. Without added
+# curvature, rounding in its gradient would become a huge step.
+CONSTANT_BELOW, CONSTANT_CURVATURE = 1e-24, 1e-10
+_JITTER_EPSILONS = 8  # the ridge that keeps rounding from making the matrix indefinite
+_RESOLVED_JITTERS = 30
+
+
+class Cholesky:
+    """The factor of a symmetric, positive semi-definite matrix, which is overwritten."""
+
+    def __init__(self, matrix: np.ndarray, diagonal: np.ndarray) -> None:
+        """Use `diagonal` in place of the matrix's own."""
+        self._scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
+        scale = self._scale.astype(matrix.dtype)
+        matrix *= scale
+        matrix *= scale[:, None]
+        factorise, self._solve = (
+            get_lapack_funcs("potrf", dtype=matrix.dtype),
+            get_blas_funcs("trsv", dtype=matrix.dtype),
+        )
+        jitter = _JITTER_EPSILONS * float(np.finfo(matrix.dtype).eps)
+        while True:
+            matrix.flat[:: len(matrix) + 1] = 1 + jitter
+            self._factor, failed = factorise(matrix.T, lower=True, clean=False)
+            if not failed or jitter > len(matrix):
+                break
+            jitter *= 10
+        self._jitter = jitter
+
+    @property
+    def is_resolved(self) -> bool:
+        """Whether every direction has a curvature that this precision can measure."""
+        return bool(self._factor.diagonal().min() ** 2 > _RESOLVED_JITTERS * self._jitter)
+
+    def solve(self, right: np.ndarray) -> np.ndarray:
+        half = self._solve(self._factor, right * self._scale, lower=True)
+        return self._solve(self._factor, half, lower=True, trans=1) * self._scale

@@ -1,0 +1,120 @@
+"""The objective that every solver sees: sum_i weight_i * loss_i + l2 / 2 * |W|^2.
+
+Coefficients are a float64 array of shape (columns + 1, scores), with the intercept as the last row. Two
+classes have one score; softmax has one for each class. Solvers never change such an array in place.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+# A Newton step is trusted while it takes away less than this share of each probability.
+TRUSTED_SHARE = 0.9
+
+
+class Extent(NamedTuple):
+    """The size of a problem, which is all that choosing a method needs."""
+
+    n_rows: int
+    n_columns: int
+    n_entries: int
+    nbytes: int  # of X
+    class_totals: np.ndarray  # the weight in each class
+    least_weight: float  # of any row that has weight
+
+    @property
+    def n_scores(self) -> int:
+        return 1 if len(self.class_totals) == 2 else len(self.class_totals)
+
+
+class Loss(Protocol):
+    """The weighted loss of some rows. Each method returns a sum over them, so that parts add up."""
+
+    extent: Extent
+
+    @property
+    def pass_flops(self) -> float:
+        """How many flops of matrix multiplication take as long as one gradient."""
+
+    def value_and_gradient(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
+        """The loss and a new array holding its gradient."""
+
+    def hessian_product(self, coef: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        """The Hessian at `coef` times `direction`."""
+
+    def moments(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """sum_i h_i x_i and sum_i h_i x_i^2, shaped like `coef`, where h is the curvature in each score."""
+
+    def hessian(self, coef: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        """The whole Hessian for the columns [X - centre, 1], as (scores, columns + 1, scores, columns + 1)."""
+
+    def sampled_blocks(
+        self, coef: np.ndarray, columns: np.ndarray, centres: np.ndarray, rates: np.ndarray, dtype: Any
+    ) -> list[np.ndarray]:
+        """Estimate each score's own Hessian block for the columns X[:, columns] - centres[score].
+
+        A row is sampled with chance rates[score] times its curvature.
+        """
+
+    def overdraft(self, coef: np.ndarray, step: np.ndarray) -> float:
+        """sum_i weight_i |x_i| times the probability that `step` takes from row i beyond TRUSTED_SHARE."""
+
+
+class Point(NamedTuple):
+    """Coefficients, with the objective's value and gradient there."""
+
+    coef: np.ndarray
+    value: float
+    gradient: np.ndarray
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A loss with its penalty. `l2` is zero for no penalty."""
+
+    loss: Loss
+    l2: float
+    fit_intercept: bool
+
+    def origin_intercept(self) -> np.ndarray:
+        """The best intercept when X is ignored."""
+        logs = np.log(self.loss.extent.class_totals) * self.fit_intercept
+        return np.diff(logs) if len(logs) == 2 else logs - logs.sum() / len(logs)
+
+    def origin(self) -> np.ndarray:
+        """The best coefficients that ignore X."""
+        coef = np.zeros((self.loss.extent.n_columns + 1, self.loss.extent.n_scores))
+        coef[-1] = self.origin_intercept()
+        return coef
+
+    def origin_value(self) -> float:
+        totals = self.loss.extent.class_totals
+        return float(
+            totals @ np.log(totals.sum() / totals)
+            if self.fit_intercept
+            else totals.sum() * np.log(len(totals))
+        )
+
+    def evaluate(self, coef: np.ndarray) -> Point:
+        loss, gradient = self.loss.value_and_gradient(coef)
+        penalty = self.l2 / 2 * float(np.vdot(coef[:-1], coef[:-1])) if self.l2 else 0.0
+        return Point(coef, loss + penalty, self._add_penalty(gradient, coef))
+
+    def hessian_product(self, coef: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        return self._add_penalty(self.loss.hessian_product(coef, direction), direction)
+
+    def _add_penalty(self, derivative: np.ndarray, coef: np.ndarray) -> np.ndarray:
+        derivative[:-1] += self.l2 * coef[:-1]
+        if not self.fit_intercept:
+            derivative[-1] = 0
+        return derivative
+
+    def unseen_gain(self, coef: np.ndarray, step: np.ndarray) -> float:
+        """Bound the decrease that the decrement of the Newton `step` cannot see.
+
+        The decrement is a duality gap as long as the step leaves every linearised probability positive.
+        Where it does not, a row's curvature is about to vanish, and may be hiding a long way still to go.
+        """
+        overdraft = self.loss.overdraft(coef, step)
+        return 0.0 if overdraft == 0 else overdraft * overdraft / self.l2 if self.l2 else np.inf

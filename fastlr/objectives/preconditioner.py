@@ -1,0 +1,104 @@
+"""An approximate inverse Hessian that undoes the columns' offsets, scales and correlations.
+
+Each score is treated alone. Columns are centred implicitly, which separates them from the intercept. The
+columns with the most curvature get a dense block, estimated from sampled rows; the rest get its diagonal.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastlr.objectives.cholesky import CONSTANT_BELOW, CONSTANT_CURVATURE, Cholesky
+from fastlr.objectives.objective import Objective
+
+_ROWS_PER_COLUMN = 8  # sampled for each column of a block: more are more exact, and slower to multiply
+_LEAST_ROWS = 1000
+_FREE_FLOPS = 2e8  # a millisecond or two, which any problem may spend on its blocks
+_FREE_BYTES = 1 << 23  # likewise for memory; beyond it, blocks take at most a fraction of X
+_SHARE_OF_X = 1 / 8
+_WIDEST_BLOCK = 4096
+_VARIANCE_ROUNDING = 1e-13  # of the raw second moment, from which the variance is a difference
+_FLOAT32_RANGE = 1e30
+
+
+class Preconditioner:
+    """Built at `coef`, in about the time of `passes` gradients. `dtype` is the precision to try first."""
+
+    def __init__(
+        self, objective: Objective, coef: np.ndarray, passes: float, dtype: Any = np.float64
+    ) -> None:
+        self._l2 = objective.l2
+        sums, squares = objective.loss.moments(coef)
+        curvature, squares = np.maximum(sums[-1], np.finfo(float).tiny ** 0.5), squares[:-1]
+        self._centre = sums[:-1] * (objective.fit_intercept / curvature)
+        self._intercept_inverse = objective.fit_intercept / curvature
+        variance = squares - self._centre * sums[:-1]
+        diagonal = np.maximum(variance, _VARIANCE_ROUNDING * squares) + self._l2
+        self._inverse = 1 / np.where(diagonal > np.finfo(float).tiny, diagonal, np.inf)
+
+        # Columns that the penalty dominates gain nothing from a block.
+        heaviness = squares.sum(axis=1)
+        columns, width = np.flatnonzero(heaviness > self._l2 / 10), block_width(objective, passes)
+        self.covers_all_columns = len(columns) <= width
+        if not self.covers_all_columns:
+            columns = np.sort(columns[np.argpartition(-heaviness[columns], width)[:width]])
+        self._columns = columns
+        self._blocks: list[Cholesky] = []
+        self.dtype = dtype
+        if len(columns) == 0:
+            return
+        raw, centres = squares[columns].T, self._centre[columns].T.copy()
+        # A sample can miss a rare column, whose exact variance is known.
+        least = (variance[columns].T - _VARIANCE_ROUNDING * raw) / 2
+        rates = max(_ROWS_PER_COLUMN * len(columns), _LEAST_ROWS) / curvature
+
+        def factorise(score: int, block: np.ndarray) -> Cholesky:
+            own = np.maximum(block.diagonal(), least[score])
+            own += (own <= CONSTANT_BELOW * raw[score]) * CONSTANT_CURVATURE * raw[score]
+            return Cholesky(block, own + self._l2)
+
+        if not 1 / _FLOAT32_RANGE < self._l2 + raw.min() <= self._l2 + raw.max() < _FLOAT32_RANGE:
+            self.dtype = np.float64
+        while True:
+            blocks = objective.loss.sampled_blocks(coef, columns, centres, rates, self.dtype)
+            self._blocks = [factorise(score, blocks.pop(0)) for score in range(len(blocks))]
+            if self.dtype == np.float64 or all(block.is_resolved for block in self._blocks):
+                break
+            self.dtype = np.float64
+
+    def apply(self, gradient: np.ndarray) -> np.ndarray:
+        """The approximate inverse Hessian times `gradient`."""
+        result = np.empty_like(gradient)
+        centred = gradient[:-1] - self._centre * gradient[-1]
+        np.multiply(centred, self._inverse, out=result[:-1])
+        if self._blocks:
+            parts = zip(self._blocks, centred[self._columns].T, strict=True)
+            result[self._columns] = np.transpose([block.solve(part) for block, part in parts])
+        result[-1] = gradient[-1] * self._intercept_inverse - np.einsum("jk,jk->k", self._centre, result[:-1])
+        if result.shape[1] > 1:  # adding one vector to every class changes no probability
+            result -= result.mean(axis=1, keepdims=True)
+        return result
+
+    def best_single_gain(self, gradient: np.ndarray) -> float:
+        """The most that moving one centred coefficient would gain."""
+        return float(np.max((gradient[:-1] - self._centre * gradient[-1]) ** 2 * self._inverse)) / 2
+
+    def duality_gap(self, gradient: np.ndarray) -> float:
+        """Bound the decrease that `gradient` allows, from the penalty's curvature alone."""
+        if not self._l2:
+            return np.inf
+        centred = gradient[:-1] - self._centre * gradient[-1]
+        return float(np.vdot(centred, centred)) / (2 * self._l2) + float(
+            gradient[-1] ** 2 @ self._intercept_inverse
+        )
+
+
+def block_width(objective: Objective, passes: float) -> int:
+    """How many columns the dense blocks can have, within memory and the time of `passes` gradients."""
+    extent = objective.loss.extent
+    flops = (_FREE_FLOPS * (passes > 0) + passes * objective.loss.pass_flops) / extent.n_scores
+    by_time = max(
+        (flops / (_ROWS_PER_COLUMN + 1)) ** (1 / 3), min((flops / extent.n_rows) ** 0.5, flops ** (1 / 3))
+    )
+    by_memory = (max(_FREE_BYTES, _SHARE_OF_X * extent.nbytes) / (8 * extent.n_scores)) ** 0.5
+    return int(min(by_time, by_memory, _WIDEST_BLOCK))

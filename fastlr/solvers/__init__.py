@@ -1,0 +1,1 @@
+"""Plain Python outer loops, one method a file. `auto` chooses among them."""
