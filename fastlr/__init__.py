@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from fastlr.analysis.evaluation import evaluate as evaluate
     from fastlr.estimators.logistic import LogisticRegression as LogisticRegression
     from fastlr.io.libsvm import iter_libsvm as iter_libsvm
     from fastlr.io.libsvm import load_libsvm as load_libsvm
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _HOMES: dict[str, str] = {
     "LogisticRegression": "estimators.logistic",
     "datasets": "datasets",
+    "evaluate": "analysis.evaluation",
     "iter_libsvm": "io.libsvm",
     "load_libsvm": "io.libsvm",
     "load_table": "io.tables",

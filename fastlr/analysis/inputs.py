@@ -1,0 +1,38 @@
+"""From what users pass, which may be a Pipeline or a search, to the classifier and what it sees."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from fastlr.analysis.report import listed
+
+
+def unwrap(model: Any) -> tuple[list[Any], Any]:
+    """The fitted transformers that X goes through, in order, and the classifier at the end."""
+    transformers = []
+    check_is_fitted(model)
+    while isinstance(model := getattr(model, "best_estimator_", model), Pipeline):
+        transformers += [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
+        model = model[-1]
+    if not hasattr(model, "predict_proba"):
+        raise TypeError(f"model must be a classifier with predict_proba, not {type(model).__name__}.")
+    return transformers, model
+
+
+def transform(transformers: list[Any], X: Any) -> Any:
+    for transformer in transformers:
+        X = transformer.transform(X)
+    return X
+
+
+def positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Where each of the distinct `labels` is among a model's `classes`, or -1. Raise if none is there."""
+    position = {label: index for index, label in enumerate(classes.tolist())}
+    found = np.array([position.get(label, -1) for label in labels.tolist()], np.int32)
+    if found.max() < 0:
+        raise ValueError(
+            f"y holds the labels {listed(labels.tolist())}, but the model's classes are {listed(list(position))}."
+        )
+    return found

@@ -1,0 +1,50 @@
+"""What each threshold on a probability costs in precision and recall."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics import precision_recall_curve
+
+from fastlr.settings import require_number
+
+
+class OperatingPoint(NamedTuple):
+    """A value for an estimator's `threshold`, and what it gives on the evaluated rows."""
+
+    threshold: float
+    precision: float
+    recall: float
+
+
+class ThresholdCurve(NamedTuple):
+    """Every distinct way to cut the evaluated rows, by rising threshold."""
+
+    threshold: np.ndarray
+    precision: np.ndarray
+    recall: np.ndarray
+
+    def best(self, precision: float | None, recall: float | None) -> OperatingPoint:
+        """The cut with the most recall at this precision, or with the most precision at this recall."""
+        if precision is not None and recall is None:
+            name, wanted, held, gained = "precision", precision, self.precision, self.recall
+        elif recall is not None and precision is None:
+            name, wanted, held, gained = "recall", recall, self.recall, self.precision
+        else:
+            raise ValueError("Give either precision or recall, as in threshold_for(recall=0.95).")
+        require_number(name, wanted, 0, 1)
+        allowed = np.flatnonzero(held >= wanted)
+        if len(allowed) == 0:
+            raise ValueError(f"No threshold reaches a {name} of {wanted:g}: the highest is {held.max():.4f}.")
+        ties = allowed[gained[allowed] == gained[allowed].max()]
+        return OperatingPoint(*(float(values[ties[held[ties].argmax()]]) for values in self))
+
+
+def threshold_curve(is_positive: np.ndarray, probability: np.ndarray, weight: np.ndarray) -> ThresholdCurve:
+    if not is_positive.any():
+        raise ValueError("Choosing a threshold needs some rows of the positive class, and y has none.")
+    precision, recall, least_accepted = precision_recall_curve(is_positive, probability, sample_weight=weight)
+    # scikit-learn accepts a row at the threshold and `predict` does not. Halfway to the next row suits both.
+    least_accepted = least_accepted.astype(np.float64)
+    return ThresholdCurve(
+        (least_accepted + np.append(0, least_accepted[:-1])) / 2, precision[:-1], recall[:-1]
+    )
