@@ -11,6 +11,8 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from fastlr.analysis.evaluation import evaluate as evaluate
     from fastlr.estimators.logistic import LogisticRegression as LogisticRegression
+    from fastlr.estimators.storage import load as load
+    from fastlr.estimators.storage import save as save
     from fastlr.io.libsvm import iter_libsvm as iter_libsvm
     from fastlr.io.libsvm import load_libsvm as load_libsvm
     from fastlr.io.tables import load_table as load_table
@@ -21,8 +23,10 @@ _HOMES: dict[str, str] = {
     "datasets": "datasets",
     "evaluate": "analysis.evaluation",
     "iter_libsvm": "io.libsvm",
+    "load": "estimators.storage",
     "load_libsvm": "io.libsvm",
     "load_table": "io.tables",
+    "save": "estimators.storage",
 }
 
 

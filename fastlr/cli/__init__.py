@@ -4,12 +4,17 @@ import click
 
 from fastlr import __version__
 from fastlr.cli.demo import demo
+from fastlr.cli.predict import predict
+from fastlr.cli.reporting import Commands
+from fastlr.cli.train import train
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
 def main() -> None:
     """Fast logistic and softmax regression."""
 
 
 main.add_command(demo)
+main.add_command(predict)
+main.add_command(train)

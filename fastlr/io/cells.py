@@ -64,6 +64,16 @@ def _spell(number: float) -> str:
     return repr(number + 0.0).removesuffix(".0")
 
 
+def _meaning(text: str, decimal: str | None) -> tuple[float, str]:
+    """A cell's number, or NaN, and its category."""
+    number = to_number(folded := fold(text), decimal)
+    return number, _spell(number) if abs(number) < EXACT_INTEGERS else folded
+
+
+def category_of(text: str) -> str:
+    return _meaning(text, ".")[1]
+
+
 @dataclass
 class Cells:
     """Some rows of one column. Cells that are neither empty nor plain numbers are kept as text."""
@@ -90,13 +100,9 @@ class Cells:
         seen = defaultdict[str, int](itertools.count().__next__)
         texts = texts if len(text_rows) == len(texts) else texts[text_rows]
         codes = np.fromiter(map(seen.__getitem__, texts), np.int32, len(texts))
-        keys = [fold(text) for text in seen]
-        values = [to_number(key, decimal) for key in keys]
-        numbers[text_rows] = np.array(values)[codes]
-        keys = [
-            _spell(value) if abs(value) < EXACT_INTEGERS else key
-            for key, value in zip(keys, values, strict=True)
-        ]
+        meanings = [_meaning(text, decimal) for text in seen]
+        numbers[text_rows] = np.array([number for number, _ in meanings])[codes]
+        keys = [key for _, key in meanings]
         return cls(row_numbers, numbers, text_rows, codes, list(seen), keys)
 
     def select(self, kept: np.ndarray) -> "Cells":

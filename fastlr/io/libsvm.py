@@ -28,6 +28,11 @@ class Survey:
     label_counts: Counter[float] = field(default_factory=Counter)
 
 
+def count_labels(labels: np.ndarray) -> Counter[float]:
+    distinct, counts = np.unique(labels, return_counts=True)
+    return Counter(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
+
+
 @dataclass
 class LibsvmReader:
     """Reads one file, and notes what the matrices cannot show."""
@@ -66,8 +71,7 @@ class LibsvmReader:
         for X, labels in self.chunks():
             found.has_index_zero |= bool(X.indices.min(initial=1) + self._base == 0)
             found.highest_index = max(found.highest_index, int(X.indices.max(initial=-1)) + self._base)
-            distinct, counts = np.unique(labels, return_counts=True)
-            found.label_counts.update(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
+            found.label_counts.update(count_labels(labels))
         return found
 
     def warn_of_unseen(self) -> None:

@@ -48,7 +48,9 @@ def parse_line(line: bytes, allowed: tuple[int, int], needs_label: bool) -> Row 
 
 def _label(word: str, has_entries: bool) -> float:
     if not has_entries and re.search("[,;|]", word):
-        raise ValueError(f"{reprlib.repr(word)} looks like a table or multi-label data, not like LIBSVM text")
+        raise ValueError(
+            f"{reprlib.repr(word)} looks like a table (which needs --target) or multi-label data"
+        )
     if "," in word:
         raise ValueError(f"{reprlib.repr(word)} lists several labels; multi-label files are not supported")
     return _number(word, "the label")

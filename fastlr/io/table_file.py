@@ -79,6 +79,11 @@ class TableFile(contextlib.ExitStack):
             raise ValueError(f"{self.name} has no column named {name!r}; {advice}")
         return matches[0]
 
+    def named(self, lists: Sequence[str]) -> set[str]:
+        """The columns that the user means, each item being one name or several joined by commas."""
+        items = ([item] if self._places[fold_name(item)] else item.split(",") for item in lists)
+        return {self.names[self.find(name)] for item in items for name in item}
+
     def share_read(self) -> float | None:
         return (
             self._format.share_read if isinstance(self._format, ParquetFormat) else self._input.share_read()

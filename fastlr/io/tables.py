@@ -49,8 +49,7 @@ class TableReader:
         """Find the schema and the classes. `keep` holds the cells in memory, to spare reading them again."""
         with self._open([choices.target]) as file:
             target = file.names[file.find(choices.target)]
-            categorical = {file.names[file.find(name)] for name in choices.categorical}
-            dropped = {file.names[file.find(name)] for name in choices.drop}
+            categorical, dropped = file.named(choices.categorical), file.named(choices.drop)
             self.descriptions = {name: "left out" for name in file.names if name}
             if "" in file.names:
                 self.descriptions["(no name)"] = "left out"
@@ -168,6 +167,10 @@ class TableReader:
         return np.array(list(self.schema.classes.values()))[codes]
 
 
+def _listed(items: Sequence[str]) -> Sequence[str]:
+    return [items] if isinstance(items, str) else items
+
+
 def load_table(
     path: Source,
     target: str | None = None,
@@ -191,5 +194,5 @@ def load_table(
     elif target is None:
         raise TypeError("Pass the name of the label column as `target`, or a training file's `schema`.")
     else:
-        reader.learn(ColumnChoices(target, categorical, drop, missing), keep=True)
+        reader.learn(ColumnChoices(target, _listed(categorical), _listed(drop), _listed(missing)), keep=True)
     return *reader.read(), reader.schema

@@ -1,0 +1,116 @@
+"""`fastlr train`."""
+
+import math
+import re
+import sys
+import time
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fastlr.cli.options import data_options, refuse_overwriting
+from fastlr.cli.reporting import printable, reading_bar
+
+if TYPE_CHECKING:
+    from fastlr.io.data_files import TrainingData
+
+_LISTED_CLASSES = 10
+_LISTED_NUMBER_COLUMNS = 50  # past this, the columns that are plain numbers share one line
+
+
+def _class_weight(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> Any:
+    if texts in ((), ("balanced",)):
+        return texts[0] if texts else None
+    pair = r"(.+?)=(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+)(?:,|$)"  # a label may hold "=" or ","
+    for text in texts:
+        if re.sub(pair, "", text) or not text:
+            raise click.BadParameter(f"give 'balanced' or pairs such as yes=3,no=0.5, not {text!r}.")
+    return {label: float(weight) for text in texts for label, weight in re.findall(pair, text)}
+
+
+def _describe(data: "TrainingData") -> None:
+    spellings, counts = data.attributes["label_spellings_"], data.label_counts
+    click.echo(f"Read {counts.total():,} rows and {data.n_features:,} features.")
+    lines = data.descriptions.copy()
+    numbers = [name for name, description in lines.items() if description == "number"]
+    if len(numbers) > _LISTED_NUMBER_COLUMNS:
+        lines = {name: description for name, description in lines.items() if description != "number"}
+        lines[f"{len(numbers):,} other columns"] = "number"
+    width = min(max(map(len, lines), default=0), 30)
+    for name, description in lines.items():
+        click.echo(printable(f"  {name:{width}}  {description}"))
+    if "zero_based_" in data.attributes:
+        click.echo(f"Indices count from {int(not data.attributes['zero_based_'])}.")
+    listed = [f"{spellings[label]} ({counts[label]:,})" for label in sorted(counts)[:_LISTED_CLASSES]]
+    click.echo(
+        printable(f"{len(counts):,} classes: " + ", ".join(listed) + ", ..." * (len(counts) > len(listed)))
+    )
+
+
+@click.command()
+@click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
+@click.option("-C", "-c", "C", type=float, help="Inverse strength of the penalty; inf for none. [default: 1]")
+@click.option(
+    "--class-weight",
+    metavar="LABEL=WEIGHT",
+    multiple=True,
+    callback=_class_weight,
+    help="Weights such as yes=3,no=0.5, or 'balanced' to even out the classes.",
+)
+@click.option("--no-intercept", "fit_intercept", flag_value=False, default=None, help="Fit no intercept.")
+@click.option("--ovr", "multi_class", flag_value="ovr", help="Fit each class against the rest, not softmax.")
+@click.option(
+    "--threshold", type=float, help="Predict the second of two classes above this probability. [default: 0.5]"
+)
+@click.option("--tol", type=float, help="Stop this close to the optimum, relatively. [default: 1e-4]")
+@click.option("--max-iter", type=click.IntRange(1), metavar="N", help="The most iterations.")
+@click.option(
+    "--seed",
+    "random_state",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Seeds the order of rows. [default: 0]",
+)
+@click.option(
+    "--categorical",
+    metavar="COLUMNS",
+    multiple=True,
+    help="Tables: read these as categories, though they hold numbers.",
+)
+@click.option("--drop", metavar="COLUMNS", multiple=True, help="Tables: leave these out, as in id,name.")
+@data_options
+def train(output: str, **options: Any) -> None:
+    """Fit a model to DATA and save it.
+
+    DATA is LIBSVM text or, with --target, a CSV, TSV or Parquet table. It may be compressed with gzip, bzip2
+    or xz, and '-' is standard input. Columns need no scaling.
+
+    \b
+      fastlr train mail.svm -o spam.model -C 10
+      fastlr train customers.csv -o churn.model --target churned --drop id
+    """
+    from dataclasses import fields
+
+    from fastlr.file_training import Recipe
+    from fastlr.io.data_files import DataFile, open_for_training
+    from fastlr.io.model_file import write_model
+    from fastlr.io.streams import replacing
+
+    reading = {field.name: options.pop(field.name) for field in fields(DataFile) if field.name in options}
+    parameters = {name: value for name, value in options.items() if value is not None}
+    recipe = Recipe(parameters, reading["n_jobs"], verbose=sys.stderr.isatty())
+    refuse_overwriting(output, reading["source"])
+    with replacing(output) as model_file:
+        with reading_bar("reading") as on_progress:
+            file = DataFile(**reading, on_progress=on_progress)
+            data = open_for_training(file, False, math.isfinite(parameters.get("C", 1)))
+        _describe(data)
+        started = time.perf_counter()
+        model = recipe.fit(data)
+        seconds = time.perf_counter() - started
+        write_model(model, model_file)
+    fitted = model.attributes
+    click.echo(
+        f"Fitted in {seconds:.2f} s ({fitted['solver_']}), within {fitted['gap_']:.1e} of the optimum."
+    )
+    click.echo(printable(f"Saved {output}."))
