@@ -4,6 +4,7 @@ import click
 
 from fastlr import __version__
 from fastlr.cli.demo import demo
+from fastlr.cli.evaluate import evaluate
 from fastlr.cli.predict import predict
 from fastlr.cli.reporting import Commands
 from fastlr.cli.train import train
@@ -16,5 +17,6 @@ def main() -> None:
 
 
 main.add_command(demo)
+main.add_command(evaluate)
 main.add_command(predict)
 main.add_command(train)

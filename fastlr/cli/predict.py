@@ -52,7 +52,7 @@ def predict(model: str, output: str, proba: bool, **data: Any) -> None:
     from fastlr.threads import thread_count
 
     refuse_overwriting(output, model, data["source"])
-    stored, is_empty = read_model(model), True
+    stored = read_model(model)
     with (
         click.open_file("-", "wb") if output == "-" else replacing(output) as out,
         reading_bar("predicting", is_shown=not out.isatty()) as on_progress,
@@ -62,6 +62,3 @@ def predict(model: str, output: str, proba: bool, **data: Any) -> None:
         for text in lines(stored.linear_model(), spelled_classes(stored), chunks, thread_count(file.n_jobs)):
             out.write(text.encode())
             out.flush()
-            is_empty = False
-        if is_empty:
-            raise ValueError(f"{file.name} has no rows.")

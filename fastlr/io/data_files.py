@@ -15,6 +15,7 @@ from fastlr.io.model_file import StoredModel
 from fastlr.io.streams import Source, is_regular_file, name_of
 from fastlr.io.table_formats import TextFormat
 from fastlr.io.table_schema import NumberColumn, TableSchema
+from fastlr.threads import thread_count
 
 Chunks = Iterator[tuple[Any, Any]]
 PLAUSIBLE_CLASSES = 100  # more are refused if most rows have their own: that fit would be huge and useless
@@ -124,12 +125,44 @@ def spelled_classes(model: StoredModel) -> list[str]:
     """The model's classes, as its training file wrote them."""
     spellings = model.attributes.get("label_spellings_", {})
     classes = model.linear_model().classes
-    plain = (f"{label:.0f}" if isinstance(label, np.floating) else str(label) for label in classes)
-    return [spellings.get(label, text) for label, text in zip(classes.tolist(), plain, strict=True)]
+    return [
+        spellings.get(label, _plain_spelling(shown))
+        for label, shown in zip(classes.tolist(), classes, strict=True)
+    ]
+
+
+def _plain_spelling(label: Any) -> str:
+    return str(label).removesuffix(".0") if isinstance(label, float | np.floating) else str(label)
+
+
+def labelled_predictions(file: DataFile, stored: StoredModel) -> tuple[np.ndarray, ...]:
+    """The file's labels, the predicted labels, the probabilities and the classes, spelled as in training."""
+    names, n_threads = spelled_classes(stored), thread_count(file.n_jobs)
+    spellings = dict(zip(stored.attributes["classes_"].tolist(), names, strict=True))
+    model = stored.linear_model()._replace(classes=np.array(names, object))
+
+    def spell(labels: list[Any]) -> np.ndarray:
+        spellings.update({label: _plain_spelling(label) for label in set(labels).difference(spellings)})
+        return np.fromiter(map(spellings.get, labels), object, len(labels))
+
+    parts = [
+        (spell(y.tolist()), model.predict(X, n_threads), model.predict_proba(X, n_threads))
+        for X, y in read_for_model(file, stored, needs_labels=True)
+    ]
+    return *map(np.concatenate, zip(*parts, strict=True)), model.classes
 
 
 def read_for_model(file: DataFile, model: StoredModel, needs_labels: bool) -> Chunks:
     """Stream the file's rows with the model's columns."""
+    is_empty = True
+    for chunk in _chunks_for_model(file, model, needs_labels):
+        is_empty = False
+        yield chunk
+    if is_empty:
+        raise ValueError(f"{file.name} has no rows.")
+
+
+def _chunks_for_model(file: DataFile, model: StoredModel, needs_labels: bool) -> Chunks:
     attributes = model.attributes
     schema: TableSchema | None = attributes.get("table_schema_")
     if schema is None and (file.target is not None or _TABLE_NAME.search(file.name)):

@@ -157,14 +157,15 @@ class TableReader:
                     raise ValueError(f"{file}, data row {empty[0]:,}: column {column.name!r} is empty.")
 
     def _labels(self, cells: Cells) -> np.ndarray:
-        places = {key: place for place, key in enumerate(self.schema.classes)}
-        codes = np.array([places.get(key, -1) for key in cells.keys])[cells.codes]
-        if codes[row := codes.argmin()] < 0:
-            raise ValueError(
-                f"{name_of(self.source)}, data row {cells.row_numbers[row]:,}: "
-                f"the label {cells.texts[cells.codes[row]]!r} is not one of the model's classes."
-            )
-        return np.array(list(self.schema.classes.values()))[codes]
+        """A label that training never saw is passed on as it is."""
+        known = self.schema.classes
+        is_numeric = not any(isinstance(label, str) for label in known.values())
+        labels = []
+        for key, text in zip(cells.keys, cells.texts, strict=True):
+            number = as_number(key)
+            labels.append(known.get(key, number if is_numeric and number.is_integer() else text.strip()))
+        is_mixed = len({isinstance(label, str) for label in labels}) > 1
+        return np.array(labels, object if is_mixed else None)[cells.codes]
 
 
 def _listed(items: Sequence[str]) -> Sequence[str]:

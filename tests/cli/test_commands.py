@@ -1,4 +1,5 @@
 import gzip
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -69,6 +70,27 @@ def test_an_unpenalised_table_is_coded_against_a_reference_level(frame):
     assert output_of("predict m -", unlabelled).split() == expected.predict(design).tolist()
 
 
+@pytest.mark.parametrize(
+    ("file", "option", "classes"), [("svm", "", ["-1", "+1"]), ("csv", "--target y", ["No", "Yes"])]
+)
+def test_evaluate_reports_what_the_function_does(frame, file, option, classes):
+    output_of(f"train data.{file} -o m {option}")
+    model = fastlr.load("m")
+    expected = fastlr.evaluate(model, frame.to_numpy()[:, :3], model.classes_[(frame["y"] == "Yes") * 1])
+    report = json.loads(output_of(f"evaluate m data.{file} --json --recall 0.9"))
+    assert report["classes"] == classes
+    assert report["confusion_matrix"] == expected.confusion_matrix.tolist()
+    assert report["log_loss"] == pytest.approx(expected.log_loss)
+    assert report["operating_point"]["recall"] == expected.threshold_for(recall=0.9).recall
+    assert f"{expected.accuracy:.4f}" in output_of(f"evaluate m data.{file}")
+
+
+def test_evaluate_counts_labels_that_training_never_saw_as_mistakes():
+    output_of("train - -o m --target y", "x,y\n-1,0\n1,1\n")
+    report = json.loads(output_of("evaluate m - --json", "x,y\n-1,0\n1,1.0\n1,2\n1,other\n"))
+    assert (report["accuracy"], report["unknown_labels"]) == (0.5, ["2", "other"])
+
+
 def test_standard_input_may_be_compressed_and_unlabelled():
     text = Path("data.svm").read_bytes()
     output_of("train - -o m", gzip.compress(text))
@@ -113,6 +135,7 @@ def test_a_model_from_python_reads_a_table_by_its_feature_names(frame):
         ("predict m - -o out", "1:1\n1:?\n", "line 2"),
         ("predict m - -o out", "", "has no rows"),
         ("predict m data.svm -o m", None, "would replace the input"),
+        ("evaluate m -", "1:1\n", "not with a label"),
         ("demo --rows 1", None, "--rows"),
         ("--nonsense", None, "No such option"),
     ],

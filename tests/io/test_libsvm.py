@@ -219,7 +219,7 @@ def test_peak_memory_is_under_twice_the_matrix_and_bounded_when_streaming(tmp_pa
     whole_peak, size = tracemalloc.get_traced_memory()[1], X.data.nbytes + X.indices.nbytes
     del X
     tracemalloc.reset_peak()
-    rows = sum(len(y) for _, y in iter_libsvm(path, 100, chunk_bytes=1 << 18))
+    rows = sum(len(y) for _, y in iter_libsvm(path, 100, chunk_bytes=1 << 18, n_jobs=1))
     streaming_peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert rows == 15_000

@@ -152,7 +152,6 @@ def test_faults_name_their_cause(text, message):
     [
         ("age,town,paid\n1,x,no\n", "no column named 'fee'"),
         ("age,town,fee,paid\n1,Oslo,free,no\n", "data row 1: column 'fee' holds numbers"),
-        ("age,town,fee,paid\n1,Oslo,1,maybe\n", "data row 1: the label 'maybe'"),
     ],
 )
 def test_a_later_file_that_does_not_fit_the_schema_is_refused(text, message):
