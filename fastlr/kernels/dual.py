@@ -42,7 +42,7 @@ from fastlr.kernels.simd import (
 # How many rows ahead in the shuffled order to fetch a row's state, its entries, and their coefficients.
 _STATE_LEAD, _ROW_LEAD, _COEF_LEAD = 24, 8, 2
 # A Newton step shorter than this is applied to the probabilities linearly, which saves an exponential.
-_LINEAR_STEP = 0.4
+_LINEAR_STEP = 0.7
 _LONGEST_STEP = 2.0  # beyond this the quadratic model of a softmax is not trusted
 _MAX_ROW_STEPS = 40
 _SCORES, _TRIAL, _EXPONENTIALS, _DAMPING, _STEP = range(5)  # the rows of the softmax scratch tile
@@ -270,7 +270,7 @@ def merge_copies(
 
     Also move `average`, unless it is empty, `average_share` of the way there. Return the sum of squares.
     """
-    size, squares = merged.size, 0.0
+    size, squares = copies.shape[1], 0.0
     for position in range(start, stop, lanes(merged)):
         old = new = load(merged, position)
         for copy in range(len(copies)):

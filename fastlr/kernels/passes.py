@@ -131,16 +131,16 @@ def total_overdraft(
 
 
 @kernel
-def drain_sums(sums: Any, out: Any, start: int, stop: int) -> None:
-    """out[start:stop] = the total of the threads' `sums`, in their order; those rows are then zeroed.
+def drain_sums(sums: Any, width: int, intercept_row: int, out: Any, start: int, stop: int) -> None:
+    """out[start:stop] = the total of the threads' sums, in their order; those rows are then zeroed.
 
-    `sums` is (threads, rows, width). The last row of `out`, the intercept's, comes from its last row.
+    sums[thread] is flat, with `width` numbers a row. The last row of `out` comes from its `intercept_row`.
     """
     for j in range(start, stop):
-        row = np.uintp(j if j < len(out) - 1 else sums.shape[1] - 1)
+        first = (j if j < len(out) - 1 else intercept_row) * width
         for k in range(out.shape[1]):
             total = 0.0
             for thread in range(len(sums)):
-                total += sums[np.uintp(thread), row, np.uintp(k)]
-                sums[np.uintp(thread), row, np.uintp(k)] = 0.0
+                total += sums[np.uintp(thread), np.uintp(first + k)]
+                sums[np.uintp(thread), np.uintp(first + k)] = 0.0
             out[np.uintp(j), np.uintp(k)] = total

@@ -5,6 +5,7 @@ and a plain number on either side is converted to the lane type and repeated. Ar
 C-contiguous, and are indexed by flat position.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +20,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32
 CACHE_LINE_BYTES = 64
+# Left between arrays that different threads write: a core fetches well past the lines that it uses.
+_MOAT_BYTES = 4096
 _INT32 = ir.IntType(32)
 
 
@@ -29,12 +32,18 @@ def padded(count: int, dtype: Any = np.float64) -> int:
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
-    """Like `np.zeros`, starting on a cache line so that no vector straddles two."""
-    size = np.dtype(dtype).itemsize
-    for length in shape:
-        size *= length
-    memory = np.zeros(size + CACHE_LINE_BYTES, np.uint8)
+    """Like `np.zeros`, starting on a cache line so that no vector straddles two, with a moat after it."""
+    memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + _MOAT_BYTES, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE_BYTES)
+
+
+def private_zeros(
+    count: int, shape: tuple[int, ...], dtype: Any = np.float64
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """One array for each of `count` threads: the 2-D block whose rows start with them, and a list of them."""
+    size = math.prod(shape)
+    block = aligned_zeros((count, padded(size + _MOAT_BYTES // np.dtype(dtype).itemsize, dtype)), dtype)
+    return block, [row[:size].reshape(shape) for row in block]
 
 
 class Vector(types.Type):

@@ -9,7 +9,7 @@ import numpy as np
 from fastlr import threads
 from fastlr.data.matrix import CheckedMatrix, Share, read_only
 from fastlr.kernels import gram, passes
-from fastlr.kernels.simd import aligned_zeros
+from fastlr.kernels.simd import private_zeros
 from fastlr.kernels.tiles import new_tiles, sums_shape
 from fastlr.objectives.objective import TRUSTED_SHARE, Extent
 
@@ -23,6 +23,22 @@ _GRAM_THREAD_FLOPS = 1e7
 def weights_and_intercept(coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Views of a solver's coefficients, as the kernels take them."""
     return coef[:-1, 0] if coef.shape[1] == 1 else coef[:-1], coef[-1]
+
+
+class _Sums:
+    """A private array for each thread to add rows to."""
+
+    def __init__(self, extent: Extent, n_threads: int) -> None:
+        self._shape = (extent.n_columns + 1, extent.n_scores)
+        self._block, self.own = private_zeros(n_threads, sums_shape(extent.n_columns, extent.n_scores))
+        self._parts = threads.split(self._shape[0], n_threads, _DRAINED_PER_THREAD // extent.n_scores)
+
+    def drain(self) -> np.ndarray:
+        """Return the threads' total, and start again from zero."""
+        out, n_rows = np.empty(self._shape), len(self.own[0])
+        width = self.own[0].size // n_rows
+        threads.run(lambda part: passes.drain_sums(self._block, width, n_rows - 1, out, *part), self._parts)
+        return out
 
 
 class MemoryLoss:
@@ -58,17 +74,9 @@ class MemoryLoss:
         per_entry = 40 if self.matrix.is_dense else 200
         return (per_entry * self.matrix.n_entries + 1000 * self.matrix.n_rows) * -(-self.n_scores // 8)
 
-    def _new_sums(self) -> np.ndarray:
-        return aligned_zeros((len(self._summing_shares), *sums_shape(self.matrix.n_columns, self.n_scores)))
-
-    _sums = cached_property(_new_sums)
-
-    def _drain(self, sums: np.ndarray) -> np.ndarray:
-        out = np.empty((self.matrix.n_columns + 1, self.n_scores))
-        sums = sums.reshape(*sums.shape[:2], -1)
-        parts = threads.split(len(out), self.n_threads, _DRAINED_PER_THREAD // self.n_scores)
-        threads.run(lambda part: passes.drain_sums(sums, out, *part), parts)
-        return out
+    @cached_property
+    def _sums(self) -> _Sums:
+        return _Sums(self.extent, len(self._summing_shares))
 
     def _new_rows(self, count: int) -> np.ndarray:
         return np.empty(count if self.n_scores == 1 else (count, self.n_scores))
@@ -122,33 +130,35 @@ class MemoryLoss:
         (weights, intercept), sums = weights_and_intercept(coef), self._sums
 
         def add(share: Share) -> float:
-            return self._accumulate(weights, intercept, self._tiles[share.index][0], sums[share.index], share)
+            return self._accumulate(
+                weights, intercept, self._tiles[share.index][0], sums.own[share.index], share
+            )
 
-        return sum(threads.run(add, self._summing_shares)), self._drain(sums)
+        return sum(threads.run(add, self._summing_shares)), sums.drain()
 
     def hessian_product(self, coef: np.ndarray, direction: np.ndarray) -> np.ndarray:
         data, sums = (self.matrix.rows, self.labels, self.weight, self.n_classes), self._sums
 
         def add(share: Share, scores: np.ndarray, start: int, stop: int) -> None:
-            scratch = (*self._tiles[share.index], sums[share.index])
+            scratch = (*self._tiles[share.index], sums.own[share.index])
             passes.accumulate_hessian_product(
                 *data, scores, *weights_and_intercept(direction), *scratch, start, stop
             )
 
         self._sweep(coef, self._summing_shares, add)
-        return self._drain(sums)
+        return sums.drain()
 
     def moments(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sums, squares = self._sums, self._new_sums()
+        sums, squares = self._sums, _Sums(self.extent, len(self._summing_shares))
 
         def add(share: Share, scores: np.ndarray, start: int, stop: int) -> None:
-            scratch = (self._tiles[share.index][0], sums[share.index], squares[share.index])
+            scratch = (self._tiles[share.index][0], sums.own[share.index], squares.own[share.index])
             passes.accumulate_moments(
                 self.matrix.rows, self.weight, self.n_classes, scores, *scratch, start, stop
             )
 
         self._sweep(coef, self._summing_shares, add)
-        return self._drain(sums), self._drain(squares)
+        return sums.drain(), squares.drain()
 
     def overdraft(self, coef: np.ndarray, step: np.ndarray) -> float:
         data = (self.labels, self.weight, self.matrix.squared_norms, self.n_classes)

@@ -14,7 +14,7 @@ from fastlr import threads
 from fastlr.data.matrix import Share
 from fastlr.kernels.dual import Rates, ascend, dual_terms, merge_copies
 from fastlr.kernels.randomness import RUN_ROWS, deal_rows
-from fastlr.kernels.simd import aligned_zeros, padded
+from fastlr.kernels.simd import aligned_zeros, padded, private_zeros
 from fastlr.kernels.tiles import new_tiles, sums_shape
 from fastlr.objectives.memory import MemoryLoss
 from fastlr.objectives.objective import Objective, Point
@@ -64,7 +64,7 @@ class _Ascent:
 
         shape = sums_shape(matrix.n_columns, n_scores, np.float32)
         self.coef = aligned_zeros(shape, np.float32)
-        self.copies = aligned_zeros((n_threads if n_threads > 1 else 0, *shape), np.float32)
+        self.block, self.copies = private_zeros(n_threads if n_threads > 1 else 0, shape, np.float32)
         self.average = self.coef[:0]
         self.residuals = (
             np.zeros(matrix.n_rows) if n_scores == 1 else aligned_zeros((matrix.n_rows, shape[1]), np.float32)
@@ -94,7 +94,7 @@ class _Ascent:
         self.loss.fill_residuals(start.coef, self.residuals)
         self.residuals *= shrinkage
         self.coef.reshape(len(self.coef), -1)[: len(implied), : implied.shape[1]] = shrinkage * implied
-        self.copies[:] = self.coef
+        self.block[:, : self.coef.size] = self.coef.ravel()
 
     def _deal(self, thread: int, seed: int) -> np.ndarray:
         """A thread's rows for one epoch. A fixed division would leave differences between the parts unresolved."""
@@ -122,7 +122,7 @@ class _Ascent:
             thread, part = task
             if part == 0:
                 hands[thread] = self._deal(thread, seed)
-            order, coef = hands[thread], self.copies[thread] if len(self.copies) else self.coef
+            order, coef = hands[thread], self.copies[thread] if self.copies else self.coef
             first, end = (len(order) * bound // self.rounds for bound in (part, part + 1))
             for start, stop in Share(thread, first, end, loss.shares[0].chunk_rows):
                 ascend(
@@ -138,7 +138,7 @@ class _Ascent:
         for part in range(self.rounds):
             threads.run(visit, [(thread, part) for thread in range(len(self.orders))])
             in_average = part + 1 - self.rounds // 2 if averaged else 0
-            if len(self.copies) or in_average > 0 or part == self.rounds - 1:
+            if self.copies or in_average > 0 or part == self.rounds - 1:
                 self.squares = self._merge(
                     self.average if in_average > 0 else self.average[:0], 1 / max(in_average, 1)
                 )
@@ -147,7 +147,7 @@ class _Ascent:
     def _merge(self, average: np.ndarray, average_share: float) -> float:
         """Merge the copies and move `average` toward the result. Return its sum of squares."""
         parts = threads.split(self.coef.size, self.loss.n_threads, _MERGED_PER_THREAD, padded(1, np.float32))
-        arguments = (self.copies, self.coef, 1 / self.damping, average, average_share)
+        arguments = (self.block, self.coef, 1 / self.damping, average, average_share)
         return sum(threads.run(lambda part: merge_copies(*arguments, *part), parts))
 
     def _penalty(self, coef: np.ndarray, squares: float) -> float:
@@ -180,9 +180,7 @@ class _Ascent:
         """The current or the averaged coefficients, and their objective."""
         coef = self.average if averaged else self.coef
         squares = (
-            merge_copies(self.copies[:0], coef, 0.0, coef[:0], 0.0, 0, coef.size)
-            if averaged
-            else self.squares
+            merge_copies(self.block[:0], coef, 0.0, coef[:0], 0.0, 0, coef.size) if averaged else self.squares
         )
         return coef, self.loss.value(coef, self._intercept(coef)) + self._penalty(coef, squares)
 
