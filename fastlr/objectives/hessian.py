@@ -55,6 +55,14 @@ class ExactInverse:
             matrix = matrix.take(self._free, axis=0).take(self._free, axis=1)
         self._factor = Cholesky(matrix, matrix.diagonal().copy())
 
+    @property
+    def is_resolved(self) -> bool:
+        return self._factor.is_resolved
+
+    def duality_gap(self, gradient: np.ndarray) -> float:
+        """No bound is offered: the decrement is a better one."""
+        return np.inf
+
     def apply(self, gradient: np.ndarray) -> np.ndarray:
         """The inverse Hessian times `gradient`."""
         centred = gradient.T.copy()

@@ -39,8 +39,8 @@ class Preconditioner:
         # Columns that the penalty dominates gain nothing from a block.
         heaviness = squares.sum(axis=1)
         columns, width = np.flatnonzero(heaviness > self._l2 / 10), block_width(objective, passes)
-        self.covers_all_columns = len(columns) <= width
-        if not self.covers_all_columns:
+        self.is_complete = len(columns) <= width  # whether it knows the curvature in every direction
+        if not self.is_complete:
             columns = np.sort(columns[np.argpartition(-heaviness[columns], width)[:width]])
         self._columns = columns
         self._blocks: list[Cholesky] = []
@@ -62,9 +62,11 @@ class Preconditioner:
         while True:
             blocks = objective.loss.sampled_blocks(coef, columns, centres, rates, self.dtype)
             self._blocks = [factorise(score, blocks.pop(0)) for score in range(len(blocks))]
-            if self.dtype == np.float64 or all(block.is_resolved for block in self._blocks):
+            is_resolved = all(block.is_resolved for block in self._blocks)
+            if is_resolved or self.dtype == np.float64:
                 break
             self.dtype = np.float64
+        self.is_complete &= is_resolved
 
     def apply(self, gradient: np.ndarray) -> np.ndarray:
         """The approximate inverse Hessian times `gradient`."""

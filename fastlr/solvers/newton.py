@@ -20,7 +20,7 @@ _STEEP = 0.3  # along a loss's exponential tail, a Newton step leaves 1/e of the
 _FORCING = 0.15  # the residual that conjugate gradients may leave, relative to the gradient
 _MAX_PRODUCTS = 1000
 _DISTRUST = 1e5  # the preconditioner is taken to overstate no curvature by more than this
-_MAX_IDLE_STEPS = 60  # steps that lower the objective by no more than rounding
+_MAX_IDLE_STEPS = 30  # steps in a row that lower the objective by no more than rounding
 
 
 def exact_flops(objective: Objective) -> float:
@@ -51,31 +51,44 @@ class _Steps:
 
         A decrement below `enough` would end the fit, so it is measured with more care.
         """
-        if self.are_exact:
-            inverse = ExactInverse(self.objective, point.coef, self.centre)
-            self.centre, step = inverse.centre, -inverse.apply(point.gradient)
-            return step, -float(np.vdot(point.gradient, step)), np.inf
-        preconditioner = Preconditioner(self.objective, point.coef, self.passes / 3)
-        duality_gap = preconditioner.duality_gap(point.gradient)
+        if not self.are_exact:
+            return self._conjugate_gradients(
+                point, enough, Preconditioner(self.objective, point.coef, self.passes / 3)
+            )
+        inverse = ExactInverse(self.objective, point.coef, self.centre)
+        self.centre, step = inverse.centre, -inverse.apply(point.gradient)
+        decrement = -float(np.vdot(point.gradient, step))
+        if decrement <= enough and not inverse.is_resolved:
+            # Forming the Hessian rounded away some curvature. Products with it are more exact.
+            return self._conjugate_gradients(point, enough, inverse)
+        return step, decrement, np.inf
+
+    def _conjugate_gradients(
+        self, point: Point, enough: float, inverse: Preconditioner | ExactInverse
+    ) -> tuple[np.ndarray, float, float]:
+        duality_gap = inverse.duality_gap(point.gradient)
         step, residual = np.zeros_like(point.coef), -point.gradient
-        direction = preconditioner.apply(residual)
+        direction = inverse.apply(residual)
         size = first_size = float(np.vdot(residual, direction))
-        decrement, missed = 0.0, min(2 * duality_gap, _DISTRUST * size)
+        decrement, missed = 0.0, min(2 * duality_gap, _DISTRUST * abs(size))
         for products in range(1, _MAX_PRODUCTS + 1):
             bent = self.objective.hessian_product(point.coef, direction)
             curvature = float(np.vdot(direction, bent))
             if not curvature > 0 < size:
                 break
             length = size / curvature
+            if missed <= enough and length > _DISTRUST:  # only rounding is left to chase
+                break
             step += length * direction
             residual -= length * bent
             decrement += length * size
-            preconditioned = preconditioner.apply(residual)
+            preconditioned = inverse.apply(residual)
             size, last_size = float(np.vdot(residual, preconditioned)), size
             self.passes = max(self.passes, products)
-            if size <= _FORCING**2 * first_size or products == _MAX_PRODUCTS:
-                missed = min(2 * preconditioner.duality_gap(residual), _DISTRUST * abs(size))
-                if decrement > enough or decrement + missed <= enough or duality_gap <= enough:
+            is_close = size <= _FORCING**2 * first_size or products == _MAX_PRODUCTS
+            if is_close or decrement <= enough:
+                missed = min(2 * inverse.duality_gap(residual), _DISTRUST * abs(size))
+                if decrement + missed <= enough or (is_close and not decrement <= enough < duality_gap):
                     break
             direction *= size / last_size
             direction += preconditioned
@@ -87,22 +100,24 @@ def solve(objective: Objective, point: Point, progress: Progress, passes: float 
     goal = FINEST_GAP if exact_flops(objective) <= _TINY_FLOPS else progress.tol
     steps, gap, idle_steps = _Steps(objective, passes), np.inf, 0
     while progress.iterations_left:
-        step, decrement, duality_gap = steps.find(point, goal * point.value / (1 + goal))
-        excess = decrement
-        if gap > progress.tol and decrement <= progress.tol * point.value < duality_gap:
-            excess += objective.unseen_gain(point.coef, step)
-        excess = min(excess, duality_gap)
+        enough = progress.tol * point.value / (1 + progress.tol)
+        step, decrement, duality_gap = steps.find(point, enough)
+        unseen = 0.0
+        if decrement <= enough < duality_gap and gap > progress.tol:
+            unseen = objective.unseen_gain(point.coef, step)
         lower = search(objective, point, step, _STEEP)
         decrease = point.value - lower.value if lower else 0.0
         point = lower or point
-        gap = relative_gap(point.value, excess - decrease)
-        idle_steps += decrease <= FINEST_GAP * point.value
+        idle_steps = idle_steps + 1 if decrease <= FINEST_GAP * point.value else 0
         is_stuck = lower is None or idle_steps > _MAX_IDLE_STEPS
+        # A row that was hiding something would have shown it by the time that the fit is stuck.
+        excess = min(max(decrement, decrease) + (0.0 if is_stuck else unseen), duality_gap)
+        gap = relative_gap(point.value, excess)
         if not objective.l2:
             # Either every row is predicted with near certainty, or the loss has stopped falling while
             # some rows' probabilities still head for zero.
-            flat = FINEST_GAP if steps.are_exact else progress.tol**2
-            runs_away = excess == np.inf and (is_stuck or decrement <= flat * point.value)
+            flat = FINEST_GAP if steps.are_exact else max(progress.tol**2, FINEST_GAP)
+            runs_away = unseen == np.inf and (is_stuck or max(decrement, decrease) <= flat * point.value)
             if runs_away or point.value <= min(progress.tol, 0.1) * objective.loss.extent.least_weight:
                 gap = relative_gap(point.value, decrement) if runs_away else np.inf
                 progress.record(NAME, point.value, gap)

@@ -76,7 +76,7 @@ def solve(objective: Objective, point: Point, progress: Progress, limit: int) ->
         excess = max(_DISTRUST * max(decrement, last_decrement / 2), _trend(values))
         estimate, last_decrement = relative_gap(point.value, excess), decrement
         seems_done = estimate <= progress.tol < gap
-        if seems_done and objective.l2 and preconditioner.covers_all_columns:
+        if seems_done and objective.l2 and preconditioner.is_complete:
             gap = relative_gap(point.value, max(excess, _hidden_excess(objective, point)))
         progress.record(NAME, point.value, gap if seems_done and gap <= progress.tol else min(gap, estimate))
         separates = not objective.l2 and point.value < objective.loss.extent.least_weight
