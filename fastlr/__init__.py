@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from fastlr.analysis.evaluation import evaluate as evaluate
+    from fastlr.analysis.inference import summary as summary
     from fastlr.estimators.logistic import LogisticRegression as LogisticRegression
     from fastlr.estimators.storage import load as load
     from fastlr.estimators.storage import save as save
@@ -26,6 +27,7 @@ _HOMES: dict[str, str] = {
     "load": "estimators.storage",
     "load_libsvm": "io.libsvm",
     "load_table": "io.tables",
+    "summary": "analysis.inference",
     "save": "estimators.storage",
 }
 

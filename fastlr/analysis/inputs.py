@@ -7,6 +7,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from fastlr.analysis.report import listed
+from fastlr.settings import require
 
 
 def unwrap(model: Any) -> tuple[list[Any], Any]:
@@ -36,3 +37,24 @@ def positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
             f"y holds the labels {listed(labels.tolist())}, but the model's classes are {listed(list(position))}."
         )
     return found
+
+
+def column_names(transformers: list[Any], classifier: Any, X: Any) -> list[str] | None:
+    """The names of the classifier's columns, if it, the transformers before it, or X knows them."""
+    if hasattr(classifier, "table_schema_"):
+        return list(classifier.table_schema_.feature_names())
+    names = getattr(classifier, "feature_names_in_", None)
+    if names is None:
+        names = getattr(X, "columns", None)
+        for transformer in transformers:
+            try:
+                names = transformer.get_feature_names_out(names)
+            except AttributeError:  # it, or one inside it, does not name its output
+                return None
+    return None if names is None else list(map(str, names))
+
+
+def class_position(name: str, label: Any, classes: np.ndarray) -> int:
+    """Where the parameter `name`, whose value is `label`, is among `classes`."""
+    require(name, label, label in classes.tolist(), f"one of the classes {listed(classes.tolist())}")
+    return classes.tolist().index(label)
