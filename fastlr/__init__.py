@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fastlr.estimators.storage import save as save
     from fastlr.io.libsvm import iter_libsvm as iter_libsvm
     from fastlr.io.libsvm import load_libsvm as load_libsvm
+    from fastlr.io.shards import load_libsvm_shards as load_libsvm_shards
     from fastlr.io.tables import load_table as load_table
 
 # Where each public name lives. A name that maps to itself, under `fastlr.`, is a module.
@@ -26,6 +27,7 @@ _HOMES: dict[str, str] = {
     "iter_libsvm": "io.libsvm",
     "load": "estimators.storage",
     "load_libsvm": "io.libsvm",
+    "load_libsvm_shards": "io.shards",
     "load_table": "io.tables",
     "summary": "analysis.inference",
     "save": "estimators.storage",

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fastlr import threads
 from fastlr.data.labels import Targets, make_targets
 from fastlr.data.matrix import CheckedMatrix
+from fastlr.data.traits import float32_norm, in_units, is_dask
 from fastlr.model import LinearModel
 from fastlr.objectives.memory import MemoryLoss
-from fastlr.objectives.objective import Objective
+from fastlr.objectives.objective import Loss, Objective
 from fastlr.progress_bar import gap_bar
 from fastlr.settings import Settings
 from fastlr.solvers import auto
@@ -38,37 +39,82 @@ class Fit(NamedTuple):
         return self.model.attributes() | own
 
 
+class Problem(Protocol):
+    """Checked rows with their classes and weights, wherever they live."""
+
+    classes: np.ndarray
+    n_columns: int
+    weight_unit: float  # the heaviest weight: solvers see weights of at most 1, whatever their unit
+    float32_norm: float | None  # see `traits.float32_norm`
+    side_by_side: int  # how many one-vs-rest models may be fitted at once
+
+    def loss(self, labels: np.ndarray | None, seed: int) -> Loss:
+        """The loss of the classes as they are, or of a model that gives each one of these `labels`."""
+
+    def solve(
+        self, objective: Objective, progress: Progress, solver: str, start: np.ndarray | None
+    ) -> Solution:
+        """See `auto.solve`."""
+
+
+class _MemoryProblem:
+    solve = staticmethod(auto.solve)
+
+    def __init__(self, matrix: CheckedMatrix, targets: Targets, settings: Settings) -> None:
+        self.classes, self._labels, weight = targets
+        self._matrix, self.n_columns, self.float32_norm = matrix, matrix.n_columns, float32_norm(matrix)
+        self.weight_unit = float(weight.max())
+        self._weight = in_units(weight, self.weight_unit)
+        self._n_threads = threads.thread_count(settings.n_jobs)
+        is_large = matrix.n_entries >= _THREADED_MODELS_ENTRIES
+        self.side_by_side = min(len(self.classes), self._n_threads) if is_large else 1
+
+    def loss(self, labels: np.ndarray | None, seed: int) -> Loss:
+        if labels is None:
+            return MemoryLoss(
+                self._matrix, self._labels, self._weight, len(self.classes), self._n_threads, seed
+            )
+        n_threads = self._n_threads // self.side_by_side
+        return MemoryLoss(self._matrix, labels[self._labels], self._weight, 2, n_threads, seed)
+
+
+def check_problem(X: Any, y: Any, sample_weight: Any, settings: Settings) -> Problem:
+    """Check the inputs, which may be Dask collections."""
+    if is_dask(X):
+        from fastlr.dask_problem import DaskProblem  # needs the extra
+
+        return DaskProblem(X, y, sample_weight, settings)
+    matrix = CheckedMatrix(X, threads.thread_count(settings.n_jobs))
+    targets = make_targets(y, matrix.n_rows, sample_weight, settings.class_weight)
+    return _MemoryProblem(matrix, targets, settings)
+
+
 def train(X: Any, y: Any, sample_weight: Any, settings: Settings, start: LinearModel | None = None) -> Fit:
     """Check the inputs and fit them, from the model `start` if it has the same classes and columns."""
-    matrix = CheckedMatrix(X, threads.thread_count(settings.n_jobs))
-    return train_checked(
-        matrix, make_targets(y, matrix.n_rows, sample_weight, settings.class_weight), settings, start
-    )
+    return train_problem(check_problem(X, y, sample_weight, settings), settings, start)
 
 
 def train_checked(
     matrix: CheckedMatrix, targets: Targets, settings: Settings, start: LinearModel | None = None
 ) -> Fit:
     """Fit checked inputs. Class weights are already in `targets`; a subset of rows is a weight of zero on the rest."""
-    classes, labels, weight = targets
+    return train_problem(_MemoryProblem(matrix, targets, settings), settings, start)
+
+
+def train_problem(problem: Problem, settings: Settings, start: LinearModel | None = None) -> Fit:
+    """Fit one model, or one for each class against the rest."""
+    classes = problem.classes
     one_vs_rest = settings.multi_class == "ovr" and len(classes) > 2
-    n_models, n_threads = len(classes) if one_vs_rest else 1, threads.thread_count(settings.n_jobs)
-    side_by_side = min(n_models, n_threads) if matrix.n_entries >= _THREADED_MODELS_ENTRIES else 1
-    initial = _initial_coefficients(start, classes, matrix.n_columns, settings.fit_intercept)
-    heaviest = float(weight.max())
-    if heaviest != 1:  # solvers then see weights of at most 1, whatever their unit
-        weight = np.maximum(weight / heaviest, (weight > 0) * 1e-300)
+    n_models, side_by_side = (len(classes), problem.side_by_side) if one_vs_rest else (1, 1)
+    initial = _initial_coefficients(start, classes, problem.n_columns, settings.fit_intercept)
 
     with threads.single_threaded_blas(), gap_bar(settings.tol, n_models, bool(settings.verbose)) as on_step:
 
         def fit_model(index: int) -> tuple[Solution, list[Step]]:
-            own_labels, n_classes = (
-                ((labels == index).astype(np.int32), 2) if one_vs_rest else (labels, len(classes))
-            )
-            seed = int(settings.seed) % (1 << 62)
-            loss = MemoryLoss(matrix, own_labels, weight, n_classes, n_threads // side_by_side, seed)
+            labels = (np.arange(n_models) == index).astype(np.int32) if one_vs_rest else None
+            loss = problem.loss(labels, int(settings.seed) % (1 << 62))
             own_start = initial[:, [index]] if one_vs_rest and initial is not None else initial
-            return _minimise(loss, heaviest, settings, own_start, index, on_step)
+            return _minimise(problem, loss, settings, own_start, index, on_step)
 
         solutions, histories = zip(*threads.run_each(fit_model, range(n_models), side_by_side), strict=True)
 
@@ -100,34 +146,34 @@ def _initial_coefficients(
 
 
 def _minimise(
-    loss: MemoryLoss,
-    weight_unit: float,
+    problem: Problem,
+    loss: Loss,
     settings: Settings,
     start: np.ndarray | None,
     index: int,
     on_step: Callable[[Step], None] | None,
 ) -> tuple[Solution, list[Step]]:
-    C = float(settings.C)
+    C, weight_unit = float(settings.C), problem.weight_unit
     objective = Objective(loss, min(1 / C / weight_unit, _STRONGEST_PENALTY), bool(settings.fit_intercept))
     scale = weight_unit * (C if math.isfinite(C) else 1)
     progress = Progress(float(settings.tol), int(settings.max_iter), scale, index, on_step)
-    solution = auto.solve(objective, progress, settings.solver, start)
+    solution = problem.solve(objective, progress, settings.solver, start)
     coef = solution.coef
     if coef.shape[1] > 1:
         coef[-1] -= coef[-1].sum() / coef.shape[1]
-    if loss.matrix.source.dtype == np.float32:
-        solution = _in_single_precision(objective, loss.matrix, solution, progress.tol)
+    if problem.float32_norm is not None:
+        solution = _in_single_precision(objective, problem.float32_norm, solution, progress.tol)
     return solution, progress.history
 
 
 def _in_single_precision(
-    objective: Objective, matrix: CheckedMatrix, solution: Solution, tol: float
+    objective: Objective, squared_norm: float, solution: Solution, tol: float
 ) -> Solution:
     """Round to float32, as scikit-learn's users expect, unless large scores cancel and that costs accuracy."""
     coef = solution.coef
     with np.errstate(all="ignore"):
         rounded = coef.astype(np.float32)
-        largest_score = np.sqrt(np.einsum("jk,jk->k", coef, coef).max() * (matrix.squared_norms.max() + 1))
+        largest_score = np.sqrt(np.einsum("jk,jk->k", coef, coef).max() * (squared_norm + 1))
         if largest_score * np.finfo(np.float32).eps > _HARMLESS_SCORE_ERROR or not np.isfinite(rounded).all():
             damage = (
                 objective.evaluate(rounded.astype(np.float64)).value / objective.evaluate(coef.copy()).value

@@ -1,6 +1,7 @@
 """What every estimator shares: scikit-learn's protocol, and prediction."""
 
 import warnings
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastlr import threads
 from fastlr.data.matrix import Matrix
+from fastlr.data.traits import is_dask
 from fastlr.model import LinearModel, check_width
 from fastlr.settings import require
 
@@ -70,27 +72,47 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             np.asarray(self.classes_), coef, np.asarray(self.intercept_), self._one_vs_rest_, self.threshold
         )
 
-    def _checked(self, X: Any) -> tuple[Matrix, int]:
-        """X with the fitted columns, and the number of threads for it."""
+    def _check_names(self, X: Any) -> None:
         if hasattr(X, "columns") or hasattr(self, "feature_names_in_"):
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+
+    def _checked(self, X: Any) -> tuple[Matrix, int]:
+        """X with the fitted columns, and the number of threads for it."""
+        self._check_names(X)
         n_threads = threads.thread_count(self.n_jobs)
         matrix = Matrix(X, n_threads)
         check_width(matrix, np.shape(self.coef_)[1], type(self).__name__)
         return matrix, n_threads
 
+    def _apply(self, method: Callable[..., np.ndarray], X: Any) -> Any:
+        """A method of `LinearModel` on X. A Dask collection gives a lazy Dask array."""
+        if not is_dask(X):
+            return method(self._model(), *self._checked(X))
+        from fastlr.dask_prediction import apply_lazily  # needs the extra
+
+        self._check_names(X)
+        return apply_lazily(method, self._model(), X, self.n_jobs)
+
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores: the log-odds of `classes_[1]` for two classes, else one column for each class."""
-        return self._model().decision_function(*self._checked(X))
+        return self._apply(LinearModel.decision_function, X)
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class. Of two, `classes_[1]` where its probability exceeds `threshold`."""
-        return self._model().predict(*self._checked(X))
+        return self._apply(LinearModel.predict, X)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, in the order of `classes_`."""
-        return self._model().predict_proba(*self._checked(X))
+        return self._apply(LinearModel.predict_proba, X)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithms of the probabilities, exact even where those underflow or round to 1."""
-        return self._model().predict_log_proba(*self._checked(X))
+        return self._apply(LinearModel.predict_log_proba, X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows, by weight, that `predict` gets right."""
+        if not is_dask(X):
+            return super().score(X, y, sample_weight)
+        from fastlr.dask_prediction import accuracy  # needs the extra
+
+        return accuracy(self.predict(X), y, sample_weight)

@@ -3,14 +3,11 @@
 import math
 from typing import Any, Self
 
-from fastlr.data.labels import make_targets
-from fastlr.data.matrix import CheckedMatrix
 from fastlr.estimators.base import LinearClassifier, seed_from
 from fastlr.model import check_threshold
 from fastlr.settings import Settings, require_choice, require_flag
 from fastlr.solvers.auto import SOLVERS
-from fastlr.threads import thread_count
-from fastlr.training import train_checked
+from fastlr.training import check_problem, train_problem
 
 _SKLEARN_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 
@@ -116,16 +113,15 @@ class LogisticRegression(LinearClassifier):
         )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit X, which may be sparse, an array or a DataFrame, to the labels y.
+        """Fit X, which may be sparse, an array, a DataFrame or a Dask array, to the labels y.
 
         A ConvergenceWarning says why if the optimum was not reached. A fit that fails changes nothing.
         """
         settings, names = self._settings(), self._describe_input(X, y)
-        matrix = CheckedMatrix(X, thread_count(settings.n_jobs))
-        targets = make_targets(y, matrix.n_rows, sample_weight, settings.class_weight)
-        check_threshold(self.threshold, len(targets.classes))
+        problem = check_problem(X, y, sample_weight, settings)
+        check_threshold(self.threshold, len(problem.classes))
         start = self._model() if self.warm_start and hasattr(self, "coef_") else None
-        fit = train_checked(matrix, targets, settings, start)
+        fit = train_problem(problem, settings, start)
         self._adopt(fit.attributes() | names, fit.warning)
         return self
 
