@@ -19,7 +19,7 @@ class OperatingPoint(NamedTuple):
 class ThresholdCurve(NamedTuple):
     """Every distinct way to cut the evaluated rows, by rising threshold."""
 
-    threshold: np.ndarray
+    edges: np.ndarray  # cut i holds for the thresholds between edges[i] and edges[i + 1]
     precision: np.ndarray
     recall: np.ndarray
 
@@ -36,15 +36,14 @@ class ThresholdCurve(NamedTuple):
         if len(allowed) == 0:
             raise ValueError(f"No threshold reaches a {name} of {wanted:g}: the highest is {held.max():.4f}.")
         ties = allowed[gained[allowed] == gained[allowed].max()]
-        return OperatingPoint(*(float(values[ties[held[ties].argmax()]]) for values in self))
+        cut = ties[held[ties].argmax()]
+        # The middle is safe from rounding, and from whether a row at the threshold counts as positive.
+        middle = self.edges[cut : cut + 2].mean()
+        return OperatingPoint(float(middle), float(self.precision[cut]), float(self.recall[cut]))
 
 
 def threshold_curve(is_positive: np.ndarray, probability: np.ndarray, weight: np.ndarray) -> ThresholdCurve:
     if not is_positive.any():
         raise ValueError("Choosing a threshold needs some rows of the positive class, and y has none.")
-    precision, recall, least_accepted = precision_recall_curve(is_positive, probability, sample_weight=weight)
-    # scikit-learn accepts a row at the threshold and `predict` does not. Halfway to the next row suits both.
-    least_accepted = least_accepted.astype(np.float64)
-    return ThresholdCurve(
-        (least_accepted + np.append(0, least_accepted[:-1])) / 2, precision[:-1], recall[:-1]
-    )
+    precision, recall, probability = precision_recall_curve(is_positive, probability, sample_weight=weight)
+    return ThresholdCurve(np.append(0.0, probability), precision[:-1], recall[:-1])

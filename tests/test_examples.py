@@ -1,0 +1,33 @@
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+
+    def run_example(name):
+        variables = runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+        assert plt.imread(f"{name}.png").std() > 0
+        return variables
+
+    yield run_example
+    plt.close("all")
+
+
+def test_every_example_has_a_test():
+    tested = Path(__file__).read_text(encoding="utf-8")
+    assert [path.name for path in EXAMPLES.glob("*.py") if f'run("{path.stem}")' not in tested] == []
+
+
+def test_iris_gives_the_known_boundary_and_probability(run, capsys):
+    iris = run("iris")
+    assert iris["boundary"] == pytest.approx(1.66, abs=0.005)
+    assert iris["probabilities"][2] == pytest.approx(0.9425, abs=5e-5)
+    assert "virginica with probability 0.9425" in capsys.readouterr().out
