@@ -1,5 +1,8 @@
 """The `fastlr` command: arguments and printing only. Commands import what they need when they run."""
 
+import atexit
+import gc
+
 import click
 
 from fastlr import __version__
@@ -14,6 +17,7 @@ from fastlr.cli.train import train
 @click.version_option(__version__)
 def main() -> None:
     """Fast logistic and softmax regression."""
+    atexit.register(gc.freeze)  # the last garbage collection walks all of Numba: a fifth of a short run
 
 
 main.add_command(demo)

@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -47,6 +49,16 @@ def _one_line_messages() -> Iterator[None]:
             raise click.exceptions.Exit(getattr(error, "exit_code", 1)) from None
 
 
+@contextlib.contextmanager
+def _exit_on_termination() -> Iterator[None]:
+    """Let `kill` unwind the command as Ctrl-C does, so that its temporary files are removed."""
+    with contextlib.ExitStack() as cleanup:
+        if threading.current_thread() is threading.main_thread():
+            earlier = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+            cleanup.callback(signal.signal, signal.SIGTERM, earlier)
+        yield
+
+
 class Commands(click.Group):
     """A group whose commands never end in a traceback."""
 
@@ -55,7 +67,7 @@ class Commands(click.Group):
             return super().make_context(*arguments, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _one_line_messages():
+        with _one_line_messages(), _exit_on_termination():
             return super().invoke(ctx)
 
 

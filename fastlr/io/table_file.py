@@ -148,7 +148,7 @@ class TableFile(contextlib.ExitStack):
                 "in --encoding cp1252 (Excel's CSV on Windows) or --encoding utf-16 (its 'Unicode text')."
             ) from None
         except (duckdb.Error, csv.Error) as error:
-            if isinstance(error.__cause__, KeyboardInterrupt):
+            if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
                 raise error.__cause__ from None
             message = str(error)
             if not (line := re.search(r"CSV Error on Line: (\d+)", message)):

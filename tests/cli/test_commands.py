@@ -108,6 +108,14 @@ def test_the_model_remembers_the_index_base_and_reports_unseen_columns():
     assert "ignored 2 column(s) outside the 3 expected (index 0, 7)" in result.stderr
 
 
+def test_far_apart_indices_give_the_same_model_as_adjacent_ones():
+    output_of("train data.svm -o narrow")
+    output_of("train - -o wide", Path("data.svm").read_text().replace(" 3:", " 5000000:"))
+    wide = fastlr.load("wide").coef_
+    assert np.count_nonzero(wide) == 3
+    assert np.array_equal(wide[:, [0, 1, -1]], fastlr.load("narrow").coef_)
+
+
 def test_a_model_from_python_reads_a_table_by_its_feature_names(frame):
     model = fastlr.LogisticRegression().fit(frame[["b", "a"]], frame["y"])
     fastlr.save(model, "m")
