@@ -36,7 +36,8 @@ class Summary(Report):
     Attributes
     ----------
     names : "intercept", if the model has one, and then the columns.
-    classes, reference : Each of `classes` is compared with `reference`, which is None for one-vs-rest.
+    classes, reference : Each of `classes` is compared with `reference`. If that is None, it is compared
+        with the average class (the geometric mean of the probabilities), or with the rest for one-vs-rest.
     coef, odds_ratio : The change in the log-odds for one unit of a column, and its exponential.
     std_err, z, p_value : Wald's two-sided test that a coefficient is zero.
     conf_int, odds_ratio_conf_int : Wald intervals at `confidence`. The last axis is (low, high).
@@ -56,6 +57,7 @@ class Summary(Report):
     n_observations: float
     confidence: float
     _has_intercept: bool
+    _one_vs_rest: bool
     notes: list[str] = field(default_factory=list)
     std_err: np.ndarray | None = None
     aic: float | None = None
@@ -117,7 +119,8 @@ class Summary(Report):
         return [Table((), overall), *terms, *self.notes]
 
     def _comparison(self, subject: str) -> str:
-        return f"{subject} against {'the rest' if self.reference is None else listed([self.reference])}"
+        others = "the rest" if self._one_vs_rest else "the average class"
+        return f"{subject} against {others if self.reference is None else listed([self.reference])}"
 
     def _largest_blocks(self) -> list[str | Table]:
         is_binary = self.coef.ndim == 1

@@ -14,6 +14,7 @@ from fastlr.analysis.likelihood import as_terms, maximise
 from fastlr.analysis.report import amount, listed
 from fastlr.data.labels import Targets, check_sample_weight, make_targets
 from fastlr.data.matrix import CheckedMatrix
+from fastlr.data.traits import in_units, is_dask
 from fastlr.estimators.base import LinearClassifier
 from fastlr.estimators.logistic import resolve_penalty
 from fastlr.objectives.memory import MemoryLoss
@@ -45,11 +46,14 @@ def summary(
 
     A fit with no penalty (`C=np.inf`) gets standard errors, p-values and intervals, at the exact maximum of
     the likelihood. The model is not changed. A weight counts as that many identical rows. `reference` is the
-    class that the others are compared with, by default the first.
+    class that the others are compared with: by default the first, or the average class for a softmax fit
+    that gets no standard errors.
     """
     transformers, estimator = unwrap(model)
     if not issubclass(type(estimator), LinearClassifier):
         raise TypeError(f"summary needs one of fastlr's estimators, not {type(estimator)}.")
+    if is_dask(X):
+        raise TypeError("summary needs X in memory. If it fits there, pass X.compute().")
     require_number("confidence", confidence, 0, 1)
     require("confidence", confidence, 0 < confidence < 1, "between 0 and 1, such as 0.95")
     linear = estimator._model()
@@ -75,18 +79,24 @@ def summary(
     has_intercept = bool(estimator.fit_intercept)
     coef = np.vstack([linear.coef.T, linear.intercept], dtype=np.float64)
     totals = np.bincount(targets.labels, targets.weight)
+    obstacles = _obstacles(estimator, targets, sample_weight)
+    # Against a reference, the largest coefficients of many classes would mostly be that one class's, negated.
+    has_reference = reference is not None or len(totals) == 2 or not obstacles
+    if not has_reference and not linear.one_vs_rest:
+        coef -= coef.mean(axis=1, keepdims=True)
     plain = Summary(
         names=["intercept"] * has_intercept + names,
-        classes=linear.classes.copy() if linear.one_vs_rest else np.delete(linear.classes, base),
-        reference=None if linear.one_vs_rest else linear.classes.tolist()[base],
-        coef=as_terms(coef, None if linear.one_vs_rest else base, has_intercept),
+        classes=np.delete(linear.classes, [base] * has_reference),
+        reference=linear.classes.tolist()[base] if has_reference else None,
+        coef=as_terms(coef, has_intercept, base if has_reference else None),
         log_likelihood=math.nan,
         null_log_likelihood=float(totals @ np.log(totals / totals.sum())),
         n_observations=float(totals.sum()),
         confidence=confidence,
         _has_intercept=has_intercept,
+        _one_vs_rest=linear.one_vs_rest,
     )
-    if obstacles := _obstacles(estimator, targets, sample_weight):
+    if obstacles:
         log_proba = linear.predict_log_proba(matrix, n_threads)[np.arange(matrix.n_rows), targets.labels]
         return replace(plain, log_likelihood=float(targets.weight @ log_proba), notes=obstacles)
     if coef.size > MOST_COEFFICIENTS:
@@ -96,7 +106,7 @@ def summary(
             "with a finite C, for which summary lists the largest coefficients."
         )
     unit = float(targets.weight.max())
-    loss = MemoryLoss(matrix, targets.labels, targets.weight / unit, len(totals), n_threads)
+    loss = MemoryLoss(matrix, targets.labels, in_units(targets.weight, unit), len(totals), n_threads)
     with threads.single_threaded_blas():
         result = _infer(plain, estimator, Objective(loss, 0.0, has_intercept), coef, base, unit)
     if result.std_err is not None and not np.isin(targets.weight, (0, 1)).all():

@@ -24,9 +24,18 @@ _RUNAWAY, _LOST_Z = 1e6, 1e-3
 class Spread(NamedTuple):
     """The inverse Hessian's diagonal, for each term."""
 
-    variance: np.ndarray
-    undetermined: np.ndarray  # whether the term can change with no effect on the likelihood
+    curved: np.ndarray  # from the directions whose curvature can be measured
+    flat: np.ndarray  # from the rest, as if they had the least curvature that rounding allows
     rank: int
+
+    @property
+    def variance(self) -> np.ndarray:
+        return self.curved + self.flat
+
+    @property
+    def undetermined(self) -> np.ndarray:
+        """Whether the term can change with no effect on the likelihood."""
+        return self.flat > self.curved
 
 
 class Maximum(NamedTuple):
@@ -40,12 +49,14 @@ class Maximum(NamedTuple):
     runaway: np.ndarray  # whether separation drives each term to infinity
 
 
-def as_terms(coef: np.ndarray, base: int | None, has_intercept: bool) -> np.ndarray:
-    """A solver's coefficients with the intercept first, as differences from class `base` if there is one."""
+def as_terms(coef: np.ndarray, has_intercept: bool, reference: int | None = None) -> np.ndarray:
+    """A solver's coefficients with the intercept first, as differences from the `reference` class if given."""
     rows = coef[np.arange(-has_intercept, len(coef) - 1)].T
-    if base is None:
+    if reference is None:
         return rows
-    return rows[0] * (1 - 2 * base) if len(rows) == 1 else np.delete(rows - rows[base], base, axis=0)
+    if len(rows) == 1:
+        return -rows[0] if reference else rows[0]
+    return np.delete(rows - rows[reference], reference, axis=0)
 
 
 def maximise(objective: Objective, start: Point, reference: int) -> Maximum:
@@ -55,13 +66,15 @@ def maximise(objective: Objective, start: Point, reference: int) -> Maximum:
     if solution.ending is Ending.STALLED and solution.gap <= _NEAR_GAP:
         solution = _step_blindly(objective, solution)
     spread = _spread(objective, solution.coef, reference)
-    terms = as_terms(solution.coef, reference, objective.fit_intercept)
+    terms = as_terms(solution.coef, objective.fit_intercept, reference)
+    separated = solution.ending is Ending.SEPARATED
     runaway = spread.undetermined | (abs(terms) < _LOST_Z * np.sqrt(spread.variance))
     if runaway.any():
         # Collinear columns are flat everywhere; separating ones only once their rows are certain.
         before = _spread(objective, objective.origin(), reference)
-        runaway &= (spread.variance / _RUNAWAY > before.variance) & ~before.undetermined
-    separated = solution.ending is Ending.SEPARATED or bool(runaway.any())
+        runaway &= np.where(before.undetermined, spread.curved, spread.variance) / _RUNAWAY > before.curved
+        runaway &= before.curved > 0
+        separated = separated or bool(runaway.any())
     return Maximum(terms, progress.history[-1].objective, solution.gap, spread, separated, runaway)
 
 
@@ -105,4 +118,4 @@ def _spread(objective: Objective, coef: np.ndarray, reference: int) -> Spread:
     with np.errstate(over="ignore"):
         parts = loadings**2 / np.maximum(eigenvalues, np.finfo(float).eps)
         flat, curved = parts.sum(axis=2, where=is_flat), parts.sum(axis=2, where=~is_flat)
-        return Spread(flat + curved, flat > curved, size - int(is_flat.sum()))
+        return Spread(np.where(is_curved.reshape(flat.shape), curved, 0), flat, size - int(is_flat.sum()))

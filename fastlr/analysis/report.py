@@ -27,7 +27,7 @@ def listed(items: Sequence[Any]) -> str:
 
 def number(value: float, style: str = ".4f") -> str:
     """A number for a table, with a dash where it is undefined."""
-    return "-" if np.isnan(value) else format(value, style)
+    return "-" if np.isnan(value) else format(value, style).removesuffix(".")
 
 
 def amount(value: float) -> str:

@@ -1,6 +1,7 @@
 import copy
 import warnings
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -188,6 +189,8 @@ def test_separation_names_its_column_and_prints_no_coefficients():
     ours = summarise(pd.DataFrame({"age": X[:, 0], "rare": rare}), y)
     assert "separation" in ours.notes[0] and "of 'rare' grow" in ours.notes[0]
     assert "odds ratio" not in str(ours) and ours.aic is None
+    levels = pd.DataFrame({"rare": rare, "low": ~rare & (X[:, 0] < 0), "high": ~rare & (X[:, 0] >= 0)})
+    assert "'rare'" in summarise(levels, y).notes[0]  # collinear as well
     assert summarise(*load_iris(return_X_y=True)).separated
 
 
@@ -201,9 +204,14 @@ def test_other_fits_get_odds_ratios_and_advice_but_no_p_values(parameters, advic
     ours = fastlr.summary(model, X, y)
     assert ours.p_value is ours.std_err is ours.z is ours.conf_int is ours.aic is None
     assert advice in ours.notes[0] and "std err" not in str(ours) and "odds ratio" in str(ours)
-    expected = model.coef_ if ours.reference is None else model.coef_[1:] - model.coef_[0]
-    assert_allclose(ours.odds_ratio[:, 1:], np.exp(expected))
-    assert [abs(term.coef) for term in ours.largest(3)] == sorted(abs(expected).flat)[:-4:-1]
+    assert_allclose(ours.odds_ratio[:, 1:], np.exp(model.coef_))
+    assert_allclose([abs(term.coef) for term in ours.largest(3)], sorted(abs(model.coef_).flat)[:-4:-1])
+
+
+def test_a_penalised_softmax_can_have_a_reference():
+    X, y = gaussian_problem(8, n_classes=3)
+    model = fit(X, y, C=1)
+    assert_allclose(fastlr.summary(model, X, y, reference=2).coef[:, 1:], model.coef_[:2] - model.coef_[2])
 
 
 def test_scikit_learns_name_for_no_penalty_is_understood():
@@ -263,5 +271,7 @@ def test_bad_input_names_its_cause():
     ]:
         with pytest.raises(ValueError, match=message):
             fastlr.summary(model, **{"X": X, "y": y} | arguments)
+    with pytest.raises(TypeError, match="in memory"):
+        fastlr.summary(model, da.from_array(X), y)
     with pytest.raises(TypeError, match="one of fastlr's estimators"):
         fastlr.summary(TheirLogisticRegression().fit(X, y), X, y)
