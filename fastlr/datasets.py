@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 _ZIPF_OFFSET = 10  # column j is drawn in proportion to 1 / (j + this)
-_SCORE_SPREAD = 4.0  # of the true scores: larger makes the classes easier to tell apart
+_SCORE_SPREAD = 12.0  # of the true scores: larger makes the classes easier to tell apart
 _BLOCK_ROWS = 1 << 16
 
 
@@ -18,7 +18,7 @@ def make_sparse_problem(
     rng = np.random.default_rng(seed)
     rarity = np.log(np.arange(n_columns) + _ZIPF_OFFSET)
     positions = rng.permutation(n_columns).astype(np.int32)
-    truth = rng.normal(scale=_SCORE_SPREAD, size=(n_columns, n_classes)) * (rarity[0] / rarity[:, None])
+    truth = rng.normal(scale=_SCORE_SPREAD, size=(n_columns, n_classes)) * (rarity[0] / rarity[:, None]) ** 2
     truth[positions] = truth.copy()
     blocks, labels = [], []
     for start in range(0, n_rows, _BLOCK_ROWS):

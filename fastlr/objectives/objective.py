@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 # A Newton step is trusted while it takes away less than this share of each probability.
-TRUSTED_SHARE = 0.9
+TRUSTED_SHARE = 0.6
 
 
 class Extent(NamedTuple):

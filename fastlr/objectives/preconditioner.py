@@ -12,7 +12,7 @@ from fastlr.objectives.cholesky import CONSTANT_BELOW, CONSTANT_CURVATURE, Chole
 from fastlr.objectives.objective import Objective
 
 _ROWS_PER_COLUMN = 8  # sampled for each column of a block: more are more exact, and slower to multiply
-_LEAST_ROWS = 1000
+_LEAST_ROWS = 2000  # over all scores
 _FREE_FLOPS = 2e8  # a millisecond or two, which any problem may spend on its blocks
 _FREE_BYTES = 1 << 23  # likewise for memory; beyond it, blocks take at most a fraction of X
 _SHARE_OF_X = 1 / 8
@@ -50,7 +50,7 @@ class Preconditioner:
         raw, centres = squares[columns].T, self._centre[columns].T.copy()
         # A sample can miss a rare column, whose exact variance is known.
         least = (variance[columns].T - _VARIANCE_ROUNDING * raw) / 2
-        rates = max(_ROWS_PER_COLUMN * len(columns), _LEAST_ROWS) / curvature
+        rates = max(_ROWS_PER_COLUMN * len(columns), _LEAST_ROWS / len(curvature)) / curvature
 
         def factorise(score: int, block: np.ndarray) -> Cholesky:
             own = np.maximum(block.diagonal(), least[score])

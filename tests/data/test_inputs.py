@@ -1,0 +1,158 @@
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+
+from fastlr import LogisticRegression
+from tests.reference import assert_optimal, count_problem, gaussian_problem
+
+CSR, Y = count_problem(n_rows=120, n_columns=12)
+DENSE = CSR.toarray()
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return LogisticRegression().fit(DENSE, Y)
+
+
+def with_arrays(matrix, **arrays):
+    matrix = matrix.copy()
+    for name, array in arrays.items():
+        setattr(matrix, name, array)
+    return matrix
+
+
+def changed(array, position, value):
+    array = array.copy()
+    array[position] = value
+    return array
+
+
+CONTAINERS = {
+    **{name: CSR.asformat(name) for name in ("csr", "csc", "coo", "lil", "dok", "bsr")},
+    "csr_array": sp.csr_array(CSR),
+    "integer csr": CSR.astype(np.int64),
+    "64-bit indices": with_arrays(CSR, indices=CSR.indices.astype(np.int64), indptr=CSR.indptr.astype(np.int64)),
+    "strided data": with_arrays(CSR, data=CSR.data.repeat(2)[::2]),
+    "fortran": np.asfortranarray(DENSE),
+    "strided": DENSE.repeat(2, axis=1)[:, ::2],
+    "big-endian": DENSE.astype(">f8"),
+    "half": DENSE.astype(np.float16),
+    "integers": DENSE.astype(np.uint8),
+    "objects": DENSE.astype(object),
+    "lists": DENSE.tolist(),
+    "frame": pd.DataFrame(DENSE),
+    "mixed frame": pd.DataFrame(DENSE).astype({0: "Int64", 1: "float32"}),
+    "sparse frame": pd.DataFrame(DENSE).astype(pd.SparseDtype(float, 0.0)),
+}
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_every_container_gives_the_same_model(name, fitted):
+    model = LogisticRegression().fit(CONTAINERS[name], Y)
+    np.testing.assert_allclose(model.coef_, fitted.coef_, atol=1e-9)
+    np.testing.assert_allclose(model.predict_proba(CONTAINERS[name]), fitted.predict_proba(DENSE), atol=1e-9)
+
+
+def test_a_memory_map_and_a_large_transposed_array_fit(tmp_path):
+    X, y = gaussian_problem(n_rows=30_000, n_columns=10)
+    np.save(tmp_path / "X.npy", X)
+    expected = LogisticRegression().fit(X, y).coef_
+    for same in (np.load(tmp_path / "X.npy", mmap_mode="r"), np.asfortranarray(X)):
+        np.testing.assert_array_equal(LogisticRegression().fit(same, y).coef_, expected)
+
+
+@pytest.mark.parametrize("solver", ["auto", "dual"])
+def test_boolean_csr_fits(solver):
+    assert_optimal(LogisticRegression(solver=solver).fit(CSR > 0, Y), DENSE > 0, Y)
+
+
+def test_float32_gives_float32_unless_rounding_would_spoil_the_fit():
+    X, y = gaussian_problem()
+    model = LogisticRegression().fit(X.astype(np.float32), y)
+    assert model.coef_.dtype == model.intercept_.dtype == model.predict_proba(X.astype(np.float32)).dtype == "f4"
+    far = (X + 5e6).astype(np.float32)
+    assert_optimal(LogisticRegression().fit(far, y), far, y)
+
+
+CSC, COO = CSR.tocsc(), CSR.tocoo()
+BAD_X = {
+    "NaN at row 7, column 2": changed(DENSE, (7, 2), np.nan),
+    "infinity at row 119, column 0": sp.csr_matrix(changed(DENSE, (119, 0), -np.inf)),
+    "NaN at row 3, column 0": pd.DataFrame(changed(DENSE, (3, 0), np.nan)).astype({0: "Int64"}),
+    "entry 5 has column index 12": with_arrays(CSR, indices=changed(CSR.indices, 5, 12)),
+    "entry 9 has column index -1": with_arrays(CSR, indices=changed(CSR.indices, 9, -1)),
+    "indptr decreases at row 60": with_arrays(CSR, indptr=changed(CSR.indptr, 60, 2**30)),
+    "indptr decreases at row 15": with_arrays(CSR, indptr=changed(CSR.indptr, 16, -(2**30))),
+    "indptr ends at": with_arrays(CSR, data=CSR.data[:-1]),
+    "have length 121": with_arrays(CSR, indptr=CSR.indptr[:-1]),
+    "CSC matrix: entry 0 has row index 99999999": with_arrays(CSC, indices=changed(CSC.indices, 0, 99999999)),
+    "COO matrix: entry 1 has row index -5": with_arrays(COO, row=changed(COO.row, 1, -5)),
+    "must be 2-D": DENSE[:, 0],
+    "0 sample": DENSE[:0],
+    "Complex": DENSE * 1j,
+    "masked": np.ma.masked_equal(DENSE, 1),
+    r"drop the columns \[3\]": pd.DataFrame(DENSE).astype({3: str}).replace("0.0", "none"),
+}
+
+
+@pytest.mark.parametrize("message", BAD_X)
+def test_bad_X_is_named_in_fit_and_in_predict(message, fitted):
+    for call in (lambda X: LogisticRegression().fit(X, Y), fitted.predict, fitted.predict_proba):
+        with pytest.raises(ValueError, match=message):
+            call(BAD_X[message])
+
+
+def test_randomly_corrupted_structure_never_crashes(fitted):
+    rng, refused = np.random.default_rng(0), 0
+    for _ in range(300):
+        name = rng.choice(["indices", "indptr"])
+        array = getattr(CSR, name)
+        value = rng.choice([-1, 2**31 - 1, -(2**31), rng.integers(2 * CSR.nnz)])
+        X = with_arrays(CSR, **{name: changed(array, rng.integers(len(array)), value)})
+        try:
+            assert np.isfinite(fitted.predict_proba(X)).all()
+        except ValueError as error:
+            assert "corrupt" in str(error)
+            refused += 1
+            with pytest.raises(ValueError, match="corrupt"):
+                LogisticRegression().fit(X, Y)
+    assert refused > 250
+
+
+@pytest.mark.parametrize(
+    "labels", [[-1, 1], [False, True], [0.0, 3.0], ["no", "yes"], [b"a", b"b"], [2**62, 2**62 + 1], [3, 100]], ids=str
+)
+@pytest.mark.parametrize("wrap", [np.asarray, list, pd.Series, pd.Categorical])
+def test_any_label_type_is_kept(labels, wrap, fitted):
+    model = LogisticRegression().fit(DENSE, wrap(np.array(labels)[Y].tolist()))
+    assert model.classes_.tolist() == labels
+    assert model.predict(DENSE).tolist() == np.array(labels)[fitted.predict(DENSE)].tolist()
+
+
+def test_a_class_seen_once_in_many_rows_is_found():
+    X, y = gaussian_problem(n_rows=10_000)
+    assert LogisticRegression().fit(X, changed(np.array(["a", "c"])[y], 4321, "b")).classes_.tolist() == list("abc")
+
+
+@pytest.mark.parametrize(
+    ("y", "weight", "message"),
+    [
+        (np.zeros(120), None, "only one class"),
+        (Y, Y * 1.0, "only one class with a weight"),
+        (Y + 0.5, None, "continuous"),
+        (changed(Y * 1.0, 4, np.nan), None, "missing label .* row 4"),
+        (changed(Y.astype(str).astype(object), 6, None), None, "missing label .* row 6"),
+        (changed(Y.astype(object), 6, "a"), None, "one kind of label"),
+        (pd.array([None, *Y[1:].astype(str)], dtype="string"), None, "missing"),
+        (Y[1:], None, "120 rows but 119 labels"),
+        (np.eye(2)[Y], None, "1d array"),
+        (Y, changed(np.ones(120), 8, -1), "negative, but is -1.0 at row 8"),
+        (Y, changed(np.ones(120), 8, np.nan), "is nan at row 8"),
+        (Y, np.zeros(120), "weight zero"),
+        (Y, np.ones(3), r"shape \(120,\)"),
+    ],
+)
+def test_bad_labels_and_weights_are_named(y, weight, message):
+    with pytest.raises(ValueError, match=message):
+        LogisticRegression().fit(DENSE, y, weight)
