@@ -8,7 +8,7 @@ import numpy as np
 from fastlr.kernels.jit import by_type, kernel
 from fastlr.kernels.losses import curvatures, exponentiate, scale_row
 from fastlr.kernels.randomness import uniform
-from fastlr.kernels.rows import column_at, is_dense, prefetch_row, row_span, value_at
+from fastlr.kernels.rows import column_at, is_dense, prefetch_row, row_span, row_squares_dot, value_at
 from fastlr.kernels.simd import element
 from fastlr.kernels.tiles import TILE_ROWS, copy_rows
 
@@ -79,8 +79,16 @@ def hessian_factors(
 
 
 @kernel
+def measure_rarity(X: Any, column_shares: Any, out: Any, start: int, stop: int) -> None:
+    """out[i] = (1 + x_i^2 . column_shares) / 2."""
+    for i in range(start, stop):
+        out[i] = (1 + row_squares_dot(X, i, column_shares)) / 2
+
+
+@kernel
 def sample_rows(
     weight: Any,
+    rarity: Any,
     n_classes: int,
     scores: Any,
     rates: Any,
@@ -90,7 +98,7 @@ def sample_rows(
     start: int,
     stop: int,
 ) -> int:
-    """Pick each (row, score) with chance rates[score] times its curvature, and return how many were picked.
+    """Pick each (row, score) with chance rates[score] * rarity * curvature, and return how many were picked.
 
     Each row of `out` gets a row, a score and the factor that makes the sample's Gram matrix unbiased.
     """
@@ -102,9 +110,9 @@ def sample_rows(
         for slot in range(count):
             draw = uniform(seed, first + slot)
             for k in range(len(rates)):
-                curvature = element(tile, slot * width + k)
-                if draw < curvature * rates[k] and picked < len(out):
+                curvature, rate = element(tile, slot * width + k), rates[k] * rarity[first + slot]
+                if draw < curvature * rate:
                     out[picked, 0], out[picked, 1] = first + slot, k
-                    out[picked, 2] = math.sqrt(max(curvature, 1 / rates[k]))
+                    out[picked, 2] = math.sqrt(max(curvature, 1 / rate))
                     picked += 1
     return picked

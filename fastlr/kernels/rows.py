@@ -114,6 +114,27 @@ def row_dot(X: Any, i: Any, coef: Any) -> Any:
 
 
 @by_type
+def row_squares_dot(X: Any, i: Any, coef: Any) -> Any:
+    """x_i^2 . coef, for a 1-D `coef`."""
+
+    def dense(X: Any, i: int, coef: Any) -> float:
+        n_columns, sums = X.shape[1], repeat(0.0, coef)
+        for j in range(0, n_columns, lanes(coef)):
+            values = load_as(X, i * n_columns + j, n_columns - j, coef)
+            sums += values * values * load_as(coef, j, n_columns - j, coef)
+        return total(sums)
+
+    def sparse(X: Any, i: int, coef: Any) -> float:
+        first, end = row_span(X, i)
+        result = 0.0
+        for p in range(first, end):
+            result += value_at(X, p) ** 2 * element(coef, element(X.indices, p))
+        return result
+
+    return dense if is_dense(X) else sparse
+
+
+@by_type
 def row_axpy(X: Any, i: Any, factor: Any, out: Any, squared: Any) -> Any:
     """out += factor * x_i (see `term`), for a 1-D `out` that is padded to whole vectors."""
 

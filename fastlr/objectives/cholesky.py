@@ -6,6 +6,7 @@ from scipy.linalg import get_blas_funcs, get_lapack_funcs
 # A column whose spread is below 1e-12 of its size is constant but for rounding. Without added
 # curvature, rounding in its gradient would become a huge step.
 CONSTANT_BELOW, CONSTANT_CURVATURE = 1e-24, 1e-10
+DISTRUST = 1e5  # an approximate Hessian is taken to overstate no curvature by more than this
 _JITTER_EPSILONS = 8  # the ridge that keeps rounding from making the matrix indefinite
 _RESOLVED_JITTERS = 30
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlr.objectives.cholesky import CONSTANT_BELOW, CONSTANT_CURVATURE, Cholesky
+from fastlr.objectives.cholesky import CONSTANT_BELOW, CONSTANT_CURVATURE, DISTRUST, Cholesky
 from fastlr.objectives.objective import Objective
 
 _OFFSET_LIMIT = 1 - 1e-5  # a column's offset may be this share of its second moment before digits are lost
@@ -62,6 +62,10 @@ class ExactInverse:
     def duality_gap(self, gradient: np.ndarray) -> float:
         """No bound is offered: the decrement is a better one."""
         return np.inf
+
+    def decrement_bound(self, gradient: np.ndarray, size: float) -> float:
+        """Bound the true decrement of `gradient`, given size = gradient . apply(gradient)."""
+        return DISTRUST * abs(size)
 
     def apply(self, gradient: np.ndarray) -> np.ndarray:
         """The inverse Hessian times `gradient`."""

@@ -67,6 +67,7 @@ class MemoryLoss:
         if most_summing < len(self.shares):
             self._summing_shares = matrix.shares(most_summing, self.n_scores)
         self._tiles = [(tile, spare) for tile, spare in (new_tiles(2, self.n_scores) for _ in self.shares)]
+        self._column_squares: np.ndarray | None = None
         self._scored: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
@@ -158,7 +159,10 @@ class MemoryLoss:
             )
 
         self._sweep(coef, self._summing_shares, add)
-        return sums.drain(), squares.drain()
+        first, second = sums.drain(), squares.drain()
+        if self._column_squares is None:
+            self._column_squares = second.sum(axis=1)
+        return first, second
 
     def overdraft(self, coef: np.ndarray, step: np.ndarray) -> float:
         data = (self.labels, self.weight, self.matrix.squared_norms, self.n_classes)
@@ -234,13 +238,32 @@ class MemoryLoss:
             np.negative(hessian, out=hessian)
         return hessian
 
+    @cached_property
+    def _rarity(self) -> np.ndarray:
+        """About 1 for most rows, and large for those that a rare column depends on, which a sample must not miss."""
+        rarity = np.ones(self.matrix.n_rows)
+        if self._column_squares is not None:
+            squares, curvature = self._column_squares[:-1], self._column_squares[-1]
+            shares = np.divide(
+                curvature / len(squares), squares, np.zeros(len(squares)), where=squares > 1e-280
+            )
+
+            def measure(share: Share) -> None:
+                for chunk in share:
+                    gram.measure_rarity(self.matrix.rows, shares, rarity, *chunk)
+
+            threads.run(measure, self.shares)
+        return rarity
+
     def sampled_blocks(
         self, coef: np.ndarray, columns: np.ndarray, centres: np.ndarray, rates: np.ndarray, dtype: Any
     ) -> list[np.ndarray]:
+        rarity = self._rarity
+
         def sample(share: Share, scores: np.ndarray, start: int, stop: int) -> np.ndarray:
             picks, tile = np.empty((scores.size, 3)), self._tiles[share.index][0]
             count = gram.sample_rows(
-                self.weight, self.n_classes, scores, rates, self.seed, tile, picks, start, stop
+                self.weight, rarity, self.n_classes, scores, rates, self.seed, tile, picks, start, stop
             )
             return picks[:count].copy()
 

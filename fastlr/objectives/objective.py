@@ -54,7 +54,7 @@ class Loss(Protocol):
     ) -> list[np.ndarray]:
         """Estimate each score's own Hessian block for the columns X[:, columns] - centres[score].
 
-        A row is sampled with chance rates[score] times its curvature.
+        A row is sampled with a chance of about rates[score] times its curvature.
         """
 
     def overdraft(self, coef: np.ndarray, step: np.ndarray) -> float:

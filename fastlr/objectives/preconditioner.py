@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlr.objectives.cholesky import CONSTANT_BELOW, CONSTANT_CURVATURE, Cholesky
+from fastlr.objectives.cholesky import CONSTANT_BELOW, CONSTANT_CURVATURE, DISTRUST, Cholesky
 from fastlr.objectives.objective import Objective
 
 _ROWS_PER_COLUMN = 8  # sampled for each column of a block: more are more exact, and slower to multiply
@@ -16,6 +16,7 @@ _LEAST_ROWS = 2000  # over all scores
 _FREE_FLOPS = 2e8  # a millisecond or two, which any problem may spend on its blocks
 _FREE_BYTES = 1 << 23  # likewise for memory; beyond it, blocks take at most a fraction of X
 _SHARE_OF_X = 1 / 8
+_WHOLE_BYTES = 1 << 28  # blocks that cover every column are worth more
 _WIDEST_BLOCK = 4096
 _VARIANCE_ROUNDING = 1e-13  # of the raw second moment, from which the variance is a difference
 _FLOAT32_RANGE = 1e30
@@ -42,7 +43,7 @@ class Preconditioner:
         self.is_complete = len(columns) <= width  # whether it knows the curvature in every direction
         if not self.is_complete:
             columns = np.sort(columns[np.argpartition(-heaviness[columns], width)[:width]])
-        self._columns = columns
+        self._columns, self._huge = columns, columns[diagonal[columns].max(axis=1) > 4 * DISTRUST * self._l2]
         self._blocks: list[Cholesky] = []
         self.dtype = dtype
         if len(columns) == 0:
@@ -94,6 +95,21 @@ class Preconditioner:
             gradient[-1] ** 2 @ self._intercept_inverse
         )
 
+    def decrement_bound(self, gradient: np.ndarray, size: float) -> float:
+        """Bound the true decrement of `gradient`, given size = gradient . apply(gradient).
+
+        Most columns are vouched for by the penalty. Those on a much larger scale must rely on the distrusted
+        preconditioner, as every column does when there is no penalty.
+        """
+        bound = min(DISTRUST * abs(size), 2 * self.duality_gap(gradient))
+        if self._l2 and len(self._huge):
+            huge = np.zeros_like(gradient)
+            huge[self._huge] = gradient[self._huge] - self._centre[self._huge] * gradient[-1]
+            bound = min(
+                bound, 4 * self.duality_gap(gradient - huge) + 2 * DISTRUST * np.vdot(huge, self.apply(huge))
+            )
+        return float(bound)
+
 
 def block_width(objective: Objective, passes: float) -> int:
     """How many columns the dense blocks can have, within memory and the time of `passes` gradients."""
@@ -102,5 +118,7 @@ def block_width(objective: Objective, passes: float) -> int:
     by_time = max(
         (flops / (_ROWS_PER_COLUMN + 1)) ** (1 / 3), min((flops / extent.n_rows) ** 0.5, flops ** (1 / 3))
     )
+    fits_whole = 8 * extent.n_scores * extent.n_columns**2 <= max(_WHOLE_BYTES, extent.nbytes / 2)
     by_memory = (max(_FREE_BYTES, _SHARE_OF_X * extent.nbytes) / (8 * extent.n_scores)) ** 0.5
+    by_memory = max(by_memory, fits_whole * extent.n_columns)
     return int(min(by_time, by_memory, _WIDEST_BLOCK))

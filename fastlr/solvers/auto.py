@@ -16,7 +16,7 @@ _EASY_STIFFNESS, _HOPELESS_STIFFNESS = 4, 1e7
 _EASY_EPOCHS = 8
 _DUAL_BYTES = 1 << 30  # its rows x classes residuals may take this, or twice the size of X
 _FLOAT32_SAFE = 1e20
-_QUASI_NEWTON_STEPS = 200
+_QUASI_NEWTON_STEPS = (25, 300)
 
 
 def _stiffness(objective: Objective) -> float:
@@ -44,6 +44,11 @@ def _plan(objective: Objective, solver: str) -> tuple[float, bool]:
     return dual.patience(objective) if stiffness <= _HOPELESS_STIFFNESS else 0, is_narrow
 
 
+def _quasi_newton_steps(objective: Objective) -> int:
+    """As many as cost the same as a few exact Newton steps."""
+    return int(np.clip(5 * newton.exact_flops(objective) / objective.loss.pass_flops, *_QUASI_NEWTON_STEPS))
+
+
 def _better_than_origin(objective: Objective, coef: np.ndarray | None) -> Point | None:
     if coef is None:
         return None
@@ -68,7 +73,7 @@ def solve(
             return solution._replace(coef=point.coef if point else objective.origin())
     point = point or objective.evaluate(objective.origin())
     if uses_quasi_newton:
-        solution = quasi_newton.solve(objective, point, progress, _QUASI_NEWTON_STEPS)
+        solution = quasi_newton.solve(objective, point, progress, _quasi_newton_steps(objective))
         if solution.ending is Ending.CONVERGED or not progress.iterations_left:
             return solution
         point, passes = (

@@ -206,14 +206,17 @@ def solve(objective: Objective, start: Point | None, progress: Progress, limit: 
     assert isinstance(objective.loss, MemoryLoss)
     ascent, goal = _Ascent(objective, objective.loss, start), max(progress.tol, FINEST_GAP)
     last_epoch = min(2 * limit, max(1, progress.iterations_left // 2))  # leave some for a rescue
-    dual = gain = rate = 0.0
+    dual = rate = 0.0
+    gains: list[float] = []
     optimism = 2.0  # the duality gap over what the dual objective has left to gain
     relaxation = min(ascent.damping, _MOST_RELAXATION)
     for epoch in itertools.count(1):
         averaged = epoch > 2 and rate > _AVERAGE_ABOVE and ascent.rounds > 1
         new_dual = ascent.epoch(relaxation, averaged)
-        rate = min(abs(new_dual - dual) / gain, _SLOWEST_RATE) if gain else 0.5
-        dual, gain = new_dual, abs(new_dual - dual)
+        gains.append(abs(new_dual - dual))
+        dual, gain, window = new_dual, gains[-1], max(1, epoch // 3)
+        earlier = gains[-1 - window] if epoch > 1 else 0.0
+        rate = min((gain / earlier) ** (1 / window), _SLOWEST_RATE) if earlier else 0.5
         # Gains shrink geometrically. The estimate only decides when to pay for measuring the gap.
         left = gain * rate / (1 - rate) / abs(dual) if dual else math.inf
         gap, value = optimism * left, math.nan

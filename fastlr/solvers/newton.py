@@ -6,6 +6,7 @@ The Newton decrement, -gradient . step, bounds the gap (see `Objective.unseen_ga
 
 import numpy as np
 
+from fastlr.objectives.cholesky import DISTRUST
 from fastlr.objectives.hessian import ExactInverse
 from fastlr.objectives.objective import Objective, Point
 from fastlr.objectives.preconditioner import Preconditioner
@@ -19,7 +20,7 @@ _MOST_EXACT_COEFFICIENTS = 4096  # the Hessian then takes 128 MiB
 _STEEP = 0.3  # along a loss's exponential tail, a Newton step leaves 1/e of the slope
 _FORCING = 0.15  # the residual that conjugate gradients may leave, relative to the gradient
 _MAX_PRODUCTS = 1000
-_DISTRUST = 1e5  # the preconditioner is taken to overstate no curvature by more than this
+_FLAT, _RUNAWAY_STEPS = 0.1, 3  # this many inexact steps in a row, each gaining under this share of tol
 _MAX_IDLE_STEPS = 30  # steps in a row that lower the objective by no more than rounding
 
 
@@ -70,14 +71,14 @@ class _Steps:
         step, residual = np.zeros_like(point.coef), -point.gradient
         direction = inverse.apply(residual)
         size = first_size = float(np.vdot(residual, direction))
-        decrement, missed = 0.0, min(2 * duality_gap, _DISTRUST * abs(size))
+        decrement, missed = 0.0, inverse.decrement_bound(residual, size)
         for products in range(1, _MAX_PRODUCTS + 1):
             bent = self.objective.hessian_product(point.coef, direction)
             curvature = float(np.vdot(direction, bent))
             if not curvature > 0 < size:
                 break
             length = size / curvature
-            if missed <= enough and length > _DISTRUST:  # only rounding is left to chase
+            if missed <= enough and length > DISTRUST:  # only rounding is left to chase
                 break
             step += length * direction
             residual -= length * bent
@@ -86,8 +87,8 @@ class _Steps:
             size, last_size = float(np.vdot(residual, preconditioned)), size
             self.passes = max(self.passes, products)
             is_close = size <= _FORCING**2 * first_size or products == _MAX_PRODUCTS
-            if is_close or decrement <= enough:
-                missed = min(2 * inverse.duality_gap(residual), _DISTRUST * abs(size))
+            if is_close or decrement + size <= enough:
+                missed = inverse.decrement_bound(residual, size)
                 if decrement + missed <= enough or (is_close and not decrement <= enough < duality_gap):
                     break
             direction *= size / last_size
@@ -98,7 +99,7 @@ class _Steps:
 def solve(objective: Objective, point: Point, progress: Progress, passes: float = 1.0) -> Solution:
     """Minimise from `point`. `passes` says how many gradients a step is expected to be worth."""
     goal = FINEST_GAP if exact_flops(objective) <= _TINY_FLOPS else progress.tol
-    steps, gap, idle_steps = _Steps(objective, passes), np.inf, 0
+    steps, gap, idle_steps, runaway_steps = _Steps(objective, passes), np.inf, 0, 0
     while progress.iterations_left:
         enough = progress.tol * point.value / (1 + progress.tol)
         step, decrement, duality_gap = steps.find(point, enough)
@@ -114,14 +115,21 @@ def solve(objective: Objective, point: Point, progress: Progress, passes: float 
         excess = min(max(decrement, decrease) + (0.0 if is_stuck else unseen), duality_gap)
         gap = relative_gap(point.value, excess)
         if not objective.l2:
-            # Either every row is predicted with near certainty, or the loss has stopped falling while
-            # some rows' probabilities still head for zero.
-            flat = FINEST_GAP if steps.are_exact else max(progress.tol**2, FINEST_GAP)
-            runs_away = unseen == np.inf and (is_stuck or max(decrement, decrease) <= flat * point.value)
+            # The loss has stopped falling, while some rows' probabilities still head for zero. Inexact
+            # steps would take very long to get as flat as exact ones.
+            if steps.are_exact:
+                runs_away = unseen == np.inf and (
+                    is_stuck or max(decrement, decrease) <= FINEST_GAP * point.value
+                )
+            else:
+                is_flat = decrease <= _FLAT * progress.tol * objective.origin_value() and gap > progress.tol
+                runaway_steps = (
+                    runaway_steps + 1 if is_flat and objective.unseen_gain(point.coef, step) else 0
+                )
+                runs_away = runaway_steps >= _RUNAWAY_STEPS
             if runs_away or point.value <= min(progress.tol, 0.1) * objective.loss.extent.least_weight:
-                gap = relative_gap(point.value, decrement) if runs_away else np.inf
-                progress.record(NAME, point.value, gap)
-                return Solution(point.coef, gap, Ending.SEPARATED)
+                progress.record(NAME, point.value, np.inf)
+                return Solution(point.coef, np.inf, Ending.SEPARATED)
         progress.record(NAME, point.value, gap)
         if gap <= goal or is_stuck or (idle_steps and gap <= progress.tol):
             return progress.conclude(point.coef, gap, Ending.STALLED)

@@ -13,7 +13,7 @@ from fastlr.solvers.line_search import search
 from fastlr.solvers.progress import Ending, Progress, Solution, relative_gap
 
 NAME = "quasi-newton"
-BUILD_PASSES = 24  # the most that one preconditioner may cost, in gradients
+BUILD_PASSES = 64  # the most that one preconditioner may cost, in gradients
 _MEMORY = 20
 _FIRST_REBUILD, _REBUILD_GROWTH = 3, 2.5
 _STEEP = 0.6
@@ -38,12 +38,15 @@ def _direction(gradient: np.ndarray, pairs: deque[Pair], preconditioner: Precond
 
 
 def _trend(values: list[float]) -> float:
-    """Twice the decrease still to come, if it goes on shrinking as it did over the last half of the fit."""
+    """The decrease still to come if it goes on shrinking as it did over the last half of the fit, with a margin.
+
+    The margin grows with the length of the fit, since slow fits tend to slow down further.
+    """
     window = max(1, len(values) // 4)
     if len(values) <= 2 * window:
         return np.inf
     earlier, later = values[-1 - 2 * window] - values[-1 - window], values[-1 - window] - values[-1]
-    return 2 * later * later / (earlier - later) if earlier > later else np.inf
+    return (2 + len(values) / 30) * later * later / (earlier - later) if earlier > later else np.inf
 
 
 def _hidden_excess(objective: Objective, point: Point) -> float:

@@ -32,7 +32,9 @@ CONTAINERS = {
     **{name: CSR.asformat(name) for name in ("csr", "csc", "coo", "lil", "dok", "bsr")},
     "csr_array": sp.csr_array(CSR),
     "integer csr": CSR.astype(np.int64),
-    "64-bit indices": with_arrays(CSR, indices=CSR.indices.astype(np.int64), indptr=CSR.indptr.astype(np.int64)),
+    "64-bit indices": with_arrays(
+        CSR, indices=CSR.indices.astype(np.int64), indptr=CSR.indptr.astype(np.int64)
+    ),
     "strided data": with_arrays(CSR, data=CSR.data.repeat(2)[::2]),
     "fortran": np.asfortranarray(DENSE),
     "strided": DENSE.repeat(2, axis=1)[:, ::2],
@@ -70,7 +72,9 @@ def test_boolean_csr_fits(solver):
 def test_float32_gives_float32_unless_rounding_would_spoil_the_fit():
     X, y = gaussian_problem()
     model = LogisticRegression().fit(X.astype(np.float32), y)
-    assert model.coef_.dtype == model.intercept_.dtype == model.predict_proba(X.astype(np.float32)).dtype == "f4"
+    assert (
+        model.coef_.dtype == model.intercept_.dtype == model.predict_proba(X.astype(np.float32)).dtype == "f4"
+    )
     far = (X + 5e6).astype(np.float32)
     assert_optimal(LogisticRegression().fit(far, y), far, y)
 
@@ -121,7 +125,9 @@ def test_randomly_corrupted_structure_never_crashes(fitted):
 
 
 @pytest.mark.parametrize(
-    "labels", [[-1, 1], [False, True], [0.0, 3.0], ["no", "yes"], [b"a", b"b"], [2**62, 2**62 + 1], [3, 100]], ids=str
+    "labels",
+    [[-1, 1], [False, True], [0.0, 3.0], ["no", "yes"], [b"a", b"b"], [2**62, 2**62 + 1], [3, 100]],
+    ids=str,
 )
 @pytest.mark.parametrize("wrap", [np.asarray, list, pd.Series, pd.Categorical])
 def test_any_label_type_is_kept(labels, wrap, fitted):
@@ -132,7 +138,9 @@ def test_any_label_type_is_kept(labels, wrap, fitted):
 
 def test_a_class_seen_once_in_many_rows_is_found():
     X, y = gaussian_problem(n_rows=10_000)
-    assert LogisticRegression().fit(X, changed(np.array(["a", "c"])[y], 4321, "b")).classes_.tolist() == list("abc")
+    assert LogisticRegression().fit(X, changed(np.array(["a", "c"])[y], 4321, "b")).classes_.tolist() == list(
+        "abc"
+    )
 
 
 @pytest.mark.parametrize(

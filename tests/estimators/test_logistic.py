@@ -47,7 +47,10 @@ def test_weighted_fit_matches_scikit_learn(n_classes, class_weight):
 
 def test_one_vs_rest_matches_scikit_learn():
     X, y = load_iris(return_X_y=True)
-    ours, theirs = LogisticRegression(multi_class="ovr").fit(X, y), OneVsRestClassifier(exact_sklearn()).fit(X, y)
+    ours, theirs = (
+        LogisticRegression(multi_class="ovr").fit(X, y),
+        OneVsRestClassifier(exact_sklearn()).fit(X, y),
+    )
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-7)
     assert ours.n_iter_.shape == (3,) and {step.model for step in ours.history_} == {0, 1, 2}
 
@@ -88,7 +91,8 @@ def test_threshold_moves_the_decision(threshold):
 
 
 @pytest.mark.parametrize(
-    ("n_classes", "parameters"), [(2, {}), (3, {"C": np.inf}), (2, {"threshold": 0.2}), (3, {"multi_class": "ovr"})]
+    ("n_classes", "parameters"),
+    [(2, {}), (3, {"C": np.inf}), (2, {"threshold": 0.2}), (3, {"multi_class": "ovr"})],
 )
 def test_to_sklearn_predicts_the_same(n_classes, parameters):
     X, y = gaussian_problem(n_classes=n_classes)
@@ -155,7 +159,9 @@ def test_history_ends_at_the_documented_objective(capsys):
     X, y = gaussian_problem()
     model = LogisticRegression(C=0.1, verbose=1).fit(X, y, np.full(200, 3.0))
     last = model.history_[-1]
-    assert last.objective == pytest.approx(0.1 * objective(model.coef_, model.intercept_, X, y, 0.1, np.full(200, 3)))
+    assert last.objective == pytest.approx(
+        0.1 * objective(model.coef_, model.intercept_, X, y, 0.1, np.full(200, 3))
+    )
     assert (last.solver, last.gap, len(model.history_)) == (model.solver_, model.gap_, model.n_iter_[0])
     assert "100%" in capsys.readouterr().err
 
@@ -165,4 +171,6 @@ def test_it_works_in_a_grid_search_and_after_pickling():
     pipeline = make_pipeline(StandardScaler(), LogisticRegression())
     search = GridSearchCV(pipeline, {"logisticregression__C": [1e-4, 10]}, n_jobs=2).fit(X, y)
     assert search.best_params_ == {"logisticregression__C": 10}
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(search)).predict_proba(X), search.predict_proba(X))
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(search)).predict_proba(X), search.predict_proba(X)
+    )

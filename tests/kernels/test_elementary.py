@@ -37,6 +37,8 @@ def test_exp_handles_the_ends_of_its_range():
 def test_dealing_gives_each_row_to_exactly_one_hand(n_rows, n_hands):
     rows = np.arange(n_rows, dtype=np.int32)
     orders = np.empty((n_hands, n_rows // n_hands + RUN_ROWS), np.int32)
-    hands = [order[: deal_rows(rows, n_hands, hand, 5, order, 0, 0, n_rows)] for hand, order in enumerate(orders)]
+    hands = [
+        order[: deal_rows(rows, n_hands, hand, 5, order, 0, 0, n_rows)] for hand, order in enumerate(orders)
+    ]
     np.testing.assert_array_equal(np.sort(np.concatenate(hands)), rows)
     assert n_rows < 100 or abs(np.corrcoef(hands[0], np.arange(len(hands[0])))[0, 1]) < 0.2

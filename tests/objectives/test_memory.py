@@ -43,7 +43,9 @@ def test_hessian_product_is_the_change_in_the_gradient(problem, stores_scores, m
 def test_whole_hessian_diagonal_and_blocks_agree_with_the_product(problem):
     loss, coef, direction, _ = problem
     hessian = loss.hessian(coef, np.zeros(13))
-    np.testing.assert_allclose(np.einsum("ajbl,lb->ja", hessian, direction), loss.hessian_product(coef, direction))
+    np.testing.assert_allclose(
+        np.einsum("ajbl,lb->ja", hessian, direction), loss.hessian_product(coef, direction)
+    )
     sums, squares = loss.moments(coef)
     np.testing.assert_allclose(squares, np.einsum("ajaj->ja", hessian))
     np.testing.assert_allclose(sums, np.einsum("aja->ja", hessian[..., -1]))
