@@ -11,7 +11,7 @@ import time
 import uuid
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
 from functools import reduce
 from typing import Any
@@ -30,6 +30,7 @@ except ImportError as error:
 
 _FAN_IN = 8  # results that one worker, or the client, adds up: fewer need more hops, and less memory
 _WATCH_SECONDS = 0.5  # between checks that a slow round's workers are alive
+_CONNECT_SECONDS = 10
 _MOST_ATTEMPTS = 4  # a round that loses a worker this often is probably what kills them
 _LOST_FOR_GOOD = (
     "A block of the data was lost and cannot be computed again. Scattered blocks die with their worker: "
@@ -39,6 +40,15 @@ log = logging.getLogger("fastlr.rounds")
 
 Block = list[Any]  # its parts: futures on a cluster, else values. The first part is the one that stays put.
 Settle = Callable[[dict[int, Block], int], Any]
+
+
+@contextlib.contextmanager
+def connect(address: str) -> Iterator[None]:
+    """Make the cluster whose scheduler is at `address` the current one."""
+    with distributed.Client(address, timeout=_CONNECT_SECONDS) as client:
+        if not client.nthreads():
+            warnings.warn(f"The scheduler at {address} has no workers yet. Waiting for one.", stacklevel=1)
+        yield
 
 
 def active_client() -> Any:

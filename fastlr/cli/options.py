@@ -1,11 +1,23 @@
 """The arguments that several commands take."""
 
 import codecs
+import glob
 import os
 from collections.abc import Callable
 from typing import Any
 
 import click
+
+
+def is_pattern(source: Any) -> bool:
+    """Whether DATA stands for the files that match it."""
+    return isinstance(source, str) and glob.escape(source) != source and not os.path.exists(source)
+
+
+class _DataPath(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        takes_shards = ctx is not None and ctx.command.name == "train"
+        return value if takes_shards and is_pattern(value) else super().convert(value, param, ctx)
 
 
 def _source(context: click.Context, parameter: click.Parameter, path: str) -> Any:
@@ -24,7 +36,7 @@ _DATA_OPTIONS = [
     click.argument(
         "source",
         metavar="DATA",
-        type=click.Path(exists=True, dir_okay=False, allow_dash=True),
+        type=_DataPath(exists=True, dir_okay=False, allow_dash=True),
         callback=_source,
     ),
     click.option("--target", metavar="COLUMN", help="Tables: the column that holds the labels."),

@@ -1,5 +1,6 @@
 """`fastlr train`."""
 
+import contextlib
 import math
 import re
 import sys
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fastlr.cli.options import data_options, refuse_overwriting
+from fastlr.cli.options import data_options, is_pattern, refuse_overwriting
 from fastlr.cli.reporting import printable, reading_bar
 
 if TYPE_CHECKING:
@@ -47,6 +48,22 @@ def _describe(data: "TrainingData") -> None:
     )
 
 
+def _shards(first: Any, more: tuple[str, ...]) -> list[str]:
+    from fastlr.io.shards import shard_paths  # needs the extra
+
+    if not isinstance(first, str):
+        raise ValueError("Shards must be files: Dask's workers cannot read standard input.")
+    return shard_paths(first) + (shard_paths(more) if more else [])
+
+
+def _connection(scheduler: str | None) -> contextlib.AbstractContextManager[Any]:
+    if not scheduler:
+        return contextlib.nullcontext()
+    from fastlr.crew import connect
+
+    return connect(scheduler)
+
+
 @click.command()
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
 @click.option("-C", "-c", "C", type=float, help="Inverse strength of the penalty; inf for none. [default: 1]")
@@ -78,16 +95,22 @@ def _describe(data: "TrainingData") -> None:
     help="Tables: read these as categories, though they hold numbers.",
 )
 @click.option("--drop", metavar="COLUMNS", multiple=True, help="Tables: leave these out, as in id,name.")
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Read and fit LIBSVM shards on this Dask cluster's workers."
+)
 @data_options
-def train(output: str, **options: Any) -> None:
+@click.argument("more", metavar="[DATA]...", nargs=-1, type=click.Path(exists=True, dir_okay=False))
+def train(output: str, scheduler: str | None, more: tuple[str, ...], **options: Any) -> None:
     """Fit a model to DATA and save it.
 
     DATA is LIBSVM text or, with --target, a CSV, TSV or Parquet table. It may be compressed with gzip, bzip2
-    or xz, and '-' is standard input. Columns need no scaling.
+    or xz, and '-' is standard input. Columns need no scaling. Several LIBSVM files, or a pattern that matches
+    them, are shards of one set of rows, and are fitted with Dask.
 
     \b
       fastlr train mail.svm -o spam.model -C 10
       fastlr train customers.csv -o churn.model --target churned --drop id
+      fastlr train "part-*.svm" -o clicks.model --scheduler tcp://10.0.0.1:8786
     """
     from dataclasses import fields
 
@@ -99,10 +122,11 @@ def train(output: str, **options: Any) -> None:
     reading = {field.name: options.pop(field.name) for field in fields(DataFile) if field.name in options}
     parameters = {name: value for name, value in options.items() if value is not None}
     recipe = Recipe(parameters, reading["n_jobs"], verbose=sys.stderr.isatty())
-    refuse_overwriting(output, reading["source"])
-    with replacing(output) as model_file:
+    shards = _shards(reading["source"], more) if scheduler or more or is_pattern(reading["source"]) else []
+    refuse_overwriting(output, *shards or [reading["source"]])
+    with replacing(output) as model_file, _connection(scheduler):
         with reading_bar("reading") as on_progress:
-            file = DataFile(**reading, on_progress=on_progress)
+            file = DataFile(**reading, shards=shards, on_progress=on_progress)
             data = open_for_training(file, False, math.isfinite(parameters.get("C", 1)))
         _describe(data)
         started = time.perf_counter()

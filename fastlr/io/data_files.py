@@ -35,6 +35,7 @@ class DataFile:
     encoding: str = "utf-8"
     zero_based: bool | None = None
     n_jobs: int | None = None
+    shards: Sequence[str] = ()  # the paths that `source` stands for, if Dask is to read them
     on_progress: Callable[[float | None], object] = lambda share_read: None
 
     @property
@@ -74,7 +75,9 @@ def open_for_training(file: DataFile, streaming: bool, has_penalty: bool) -> Tra
     """Read the file or, if `streaming`, survey it in bounded memory."""
     if streaming and not is_regular_file(file.source):
         raise ValueError(f"--stream reads its data more than once, so it needs a file, not {file.name}.")
-    if file.target is not None:
+    if file.shards:
+        data = _shards_for_training(file, streaming)
+    elif file.target is not None:
         data = _table_for_training(file, file.target, streaming, has_penalty)
     elif _TABLE_NAME.search(file.name) or file.categorical or file.drop or file.missing:
         raise ValueError(f"To read {file.name} as a table, name its label column with --target.")
@@ -105,6 +108,18 @@ def _libsvm_for_training(file: DataFile, streaming: bool) -> TrainingData:
         chunks = [(X, y)].__iter__
     attributes = {"zero_based_": zero_based, "label_spellings_": reader.spellings}
     return TrainingData(chunks, n_features, counts, attributes, {})
+
+
+def _shards_for_training(file: DataFile, streaming: bool) -> TrainingData:
+    from fastlr.io.shards import read_shards  # needs the extra
+
+    if streaming or file.target or file.categorical or file.drop or any(map(_TABLE_NAME.search, file.shards)):
+        raise ValueError(
+            "Shards and --scheduler are for LIBSVM files that are read whole, not tables or streams."
+        )
+    X, y, zero_based, counts, spellings = read_shards(file.shards, None, file.zero_based, file.n_jobs)
+    attributes = {"zero_based_": zero_based, "label_spellings_": spellings}
+    return TrainingData([(X, y)].__iter__, X.shape[1], counts, attributes, {})
 
 
 def _table_for_training(file: DataFile, target: str, streaming: bool, has_penalty: bool) -> TrainingData:

@@ -4,7 +4,7 @@ import glob
 import os
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,7 +71,7 @@ def _widen(shard: tuple[Any, ...], width: int, zero_based: bool) -> csr_matrix:
 
 
 def read_shards(
-    paths: list[str], n_features: int | None, zero_based: bool | None, n_jobs: int | None
+    paths: Sequence[str], n_features: int | None, zero_based: bool | None, n_jobs: int | None
 ) -> Shards:
     """Read each file once. If `zero_based` is None, indices count from 0 when any shard holds that index."""
     read = dask.delayed(_read, pure=False)

@@ -1,4 +1,5 @@
 import gzip
+import socket
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 import fastlr
+from tests.cli.test_commands import output_of, run
 from tests.reference import assert_optimal, count_problem
 
 
@@ -56,3 +58,41 @@ def test_faults_name_the_shard(client):
         fastlr.load_libsvm_shards(["part-0.svm", "absent.svm"])
     with pytest.raises(FileNotFoundError, match="No file matches"):
         fastlr.load_libsvm_shards("piece-*.svm")
+
+
+def test_train_fits_shards_on_a_scheduler(cluster, problem):
+    printed = output_of(
+        ["train", "part-*.svm", "-o", "m", "-C", "3", "--scheduler", cluster.scheduler_address]
+    )
+    assert "Read 330 rows and 30 features." in printed
+    assert any(group.startswith("fastlr-pass") for group in cluster.scheduler.task_prefixes)
+    assert_optimal(fastlr.load("m"), *problem, C=3)
+
+
+@pytest.mark.parametrize("shards", [["?.txt"], ["a.txt", "b.txt", "c.txt"]])
+def test_train_finds_one_index_base_and_the_same_model_as_for_one_file(shards):
+    texts = {"a.txt": "+1 1:2 3:1\n+1 2:1\n", "b.txt": "-1 0:1 1:1\n", "c.txt": "-1\n"}
+    for name, text in (texts | {"whole": "".join(texts.values())}).items():
+        Path(name).write_text(text)
+    output_of(["train", "whole", "-o", "expected", "--class-weight", "+1=2"])
+    assert "Indices count from 0" in output_of(["train", *shards, "-o", "m", "--class-weight", "+1=2"])
+    np.testing.assert_allclose(fastlr.load("m").coef_, fastlr.load("expected").coef_)
+    assert output_of(["predict", "m", "whole"]) == output_of(["predict", "expected", "whole"])
+
+
+def test_train_explains_mistakes_in_one_line(monkeypatch):
+    monkeypatch.setattr("fastlr.crew._CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        for command, message in [
+            ("piece-*.svm -o m", "No file matches piece-*.svm"),
+            ("part-*.svm -o part-3.svm", "would replace the input"),
+            ("part-*.svm -o m --target y", "not tables"),
+            (f"- -o m --scheduler {address}", "standard input"),
+            (f"part-*.svm -o m --scheduler {address}", f"connect to {address}"),
+        ]:
+            result = run(["train", *command.split()])
+            assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
+            assert message in result.stderr
+    assert not Path("m").exists()
