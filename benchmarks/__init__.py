@@ -1,0 +1,1 @@
+"""Benchmarks of fastlr, and the data sets, scorer and clocks that they share."""

@@ -1,0 +1,1 @@
+"""Time fastlr and its installed peers to the same accuracy: `python -m benchmarks.race --help`."""
