@@ -30,7 +30,7 @@ class _Shared:
         self.pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="fastlr")
         self.lock = threading.Lock()
         self.blas_users = 0
-        self.blas_limit: Any = None
+        self.blas_threads: list[int] = []
 
 
 # The errors of each `run` call that the current thread is working for, outermost first.
@@ -52,7 +52,7 @@ def thread_count(n_jobs: int | None = None) -> int:
     if n_jobs is None:
         limit = os.environ.get("OMP_NUM_THREADS", "")
         n_jobs = int(limit) if limit.isdecimal() and int(limit) > 0 else -1
-    elif not isinstance(n_jobs, Integral) or n_jobs == 0:
+    elif not isinstance(n_jobs, int | Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
     return min(int(n_jobs) if n_jobs > 0 else max(1, _core_count() + 1 + n_jobs), MAX_THREADS)
 
@@ -65,9 +65,9 @@ def checkpoint() -> None:
 
 def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Return `[task(item) for item in items]`, with one thread for each item."""
+    if len(items) == 1:
+        return [task(items[0])]
     checkpoint()
-    if len(items) <= 1:
-        return [task(item) for item in items]
     errors: list[BaseException] = []
     lineage = (*_abandoned.get(), errors)
     results: dict[int, Result] = {}
@@ -86,7 +86,7 @@ def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         with contextlib.suppress(RuntimeError):  # the pool closes when the main thread ends
             for index in range(1, len(items)):
                 futures.append(_shared.pool.submit(work, index))
-        for index in (0, *range(1 + len(futures), len(items))):
+        for index in (0, *range(1 + len(futures), len(items)))[: len(items)]:
             work(index)
         for index, future in enumerate(futures, 1):
             # Doing a task that nobody has started means that nested calls cannot starve the pool.
@@ -120,9 +120,9 @@ def split(length: int, n_threads: int, least: int, multiple: int = 1) -> list[tu
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas() -> list[Any]:
     import_module("scipy.linalg")  # it brings its own BLAS, and only loaded libraries are found
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextlib.contextmanager
@@ -130,7 +130,9 @@ def single_threaded_blas() -> Iterator[None]:
     """Keep BLAS on the calling thread, so that its idle workers do not spin on our cores."""
     with _shared.lock:
         if _shared.blas_users == 0:
-            _shared.blas_limit = _blas().limit(limits=1)
+            _shared.blas_threads = [library.get_num_threads() for library in _blas()]
+            for library in _blas():
+                library.set_num_threads(1)
         _shared.blas_users += 1
     try:
         yield
@@ -138,4 +140,5 @@ def single_threaded_blas() -> Iterator[None]:
         with _shared.lock:
             _shared.blas_users -= 1
             if _shared.blas_users == 0:
-                _shared.blas_limit.restore_original_limits()
+                for library, count in zip(_blas(), _shared.blas_threads, strict=True):
+                    library.set_num_threads(count)

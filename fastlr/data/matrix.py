@@ -68,11 +68,13 @@ class Matrix:
     def shares(self, n_threads: int, n_scores: int = 1) -> list[Share]:
         """Split the rows into at most `n_threads` runs of equal work."""
         work = (self.n_entries + _ROW_WORK * self.n_rows) * -(-n_scores // 8)
-        count = max(1, min(n_threads, work // _THREAD_WORK))
-        bounds = [self.n_rows * part // count for part in range(count + 1)]
-        if count > 1 and not self.is_dense:
-            bounds[1:-1] = sorted(self._row_at(part / count) for part in range(1, count))
         chunk_rows = max(16, min(self.n_rows * _CHUNK_WORK // work, _CHUNK_SCORES // n_scores))
+        count = min(n_threads, work // _THREAD_WORK)
+        if count <= 1:
+            return [Share(0, 0, self.n_rows, chunk_rows)]
+        bounds = [self.n_rows * part // count for part in range(count + 1)]
+        if not self.is_dense:
+            bounds[1:-1] = sorted(self._row_at(part / count) for part in range(1, count))
         return [Share(index, start, stop, chunk_rows) for index, (start, stop) in enumerate(pairwise(bounds))]
 
     def _row_at(self, fraction: float) -> int:

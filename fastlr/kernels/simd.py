@@ -5,6 +5,7 @@ and a plain number on either side is converted to the lane type and repeated. Ar
 C-contiguous, and are indexed by flat position.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable
@@ -34,7 +35,8 @@ def padded(count: int, dtype: Any = np.float64) -> int:
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
     """Like `np.zeros`, starting on a cache line so that no vector straddles two, with a moat after it."""
     memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + _MOAT_BYTES, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE_BYTES)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # quicker than memory.ctypes.data
+    return np.ndarray(shape, dtype, memory, -address % CACHE_LINE_BYTES)
 
 
 def private_zeros(

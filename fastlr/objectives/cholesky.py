@@ -1,13 +1,14 @@
 """Solving with a Hessian that may be badly scaled or singular."""
 
 import numpy as np
-from scipy.linalg import get_blas_funcs, get_lapack_funcs
+from scipy.linalg import blas, lapack
 
 # A column whose spread is below 1e-12 of its size is constant but for rounding. Without added
 # curvature, rounding in its gradient would become a huge step.
 CONSTANT_BELOW, CONSTANT_CURVATURE = 1e-24, 1e-10
 DISTRUST = 1e5  # an approximate Hessian is taken to overstate no curvature by more than this
-_JITTER_EPSILONS = 8  # the ridge that keeps rounding from making the matrix indefinite
+# By precision: factorise, solve, and the ridge that keeps rounding from making the matrix indefinite.
+_ROUTINES = {"f": (lapack.spotrf, blas.strsv, 1e-6), "d": (lapack.dpotrf, blas.dtrsv, 2e-15)}
 _RESOLVED_JITTERS = 30
 
 
@@ -17,14 +18,10 @@ class Cholesky:
     def __init__(self, matrix: np.ndarray, diagonal: np.ndarray) -> None:
         """Use `diagonal` in place of the matrix's own."""
         self._scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
-        scale = self._scale.astype(matrix.dtype)
+        scale = self._scale.astype(matrix.dtype, copy=False)
         matrix *= scale
         matrix *= scale[:, None]
-        factorise, self._solve = (
-            get_lapack_funcs("potrf", dtype=matrix.dtype),
-            get_blas_funcs("trsv", dtype=matrix.dtype),
-        )
-        jitter = _JITTER_EPSILONS * float(np.finfo(matrix.dtype).eps)
+        factorise, self._solve, jitter = _ROUTINES[matrix.dtype.char]
         while True:
             matrix.flat[:: len(matrix) + 1] = 1 + jitter
             self._factor, failed = factorise(matrix.T, lower=True, clean=False)

@@ -18,7 +18,7 @@ def centred_hessian(
     """
     for rounds_left in reversed(range(_CENTRING_ROUNDS)):
         hessian = objective.loss.hessian(coef, centre)
-        pooled = hessian.trace(axis1=0, axis2=2)
+        pooled = hessian.trace(axis1=0, axis2=2) if len(hessian) > 1 else hessian[0, :, 0]
         squares, sums, curvature = pooled.diagonal()[:-1], pooled[-1, :-1], pooled[-1, -1]
         if not (objective.fit_intercept and curvature > 0):
             break
@@ -27,7 +27,7 @@ def centred_hessian(
         if rounds_left and ((sums / curvature * sums > _OFFSET_LIMIT * squares) & ~constant).any():
             centre = centre + sums / curvature
             continue
-        for column in np.flatnonzero(constant):
+        for column in constant.nonzero()[0]:
             hessian[:, column, :, column] += CONSTANT_CURVATURE * raw[column] * np.eye(len(hessian))
         break
     return hessian, centre
@@ -38,20 +38,21 @@ class ExactInverse:
 
     def __init__(self, objective: Objective, coef: np.ndarray, centre: np.ndarray) -> None:
         hessian, self.centre = centred_hessian(objective, coef, centre)
-        n_scores, n_columns = coef.shape[1], len(coef) - 1
-        free = np.ones(coef.shape[::-1], bool)
-        free[:, -1] = objective.fit_intercept
-        penalty = np.eye(n_scores)
-        if n_scores > 1:
+        n_scores, width = coef.shape[1], len(coef)
+        same_column = np.einsum("ajbj->jab", hessian)  # a writable view
+        matrix = hessian.reshape(coef.size, coef.size)
+        self._free: np.ndarray | slice = slice(0, width - 1 + objective.fit_intercept)
+        if n_scores == 1:
+            same_column[:-1] += objective.l2
+            matrix = matrix[self._free, self._free]
+        else:
             # Softmax ignores what all classes share. Hold the best determined class still, and penalise
             # the coefficients as they will be once their mean is removed.
-            free[hessian[:, -1, :, -1].diagonal().argmax()] = False
-            penalty -= 1 / n_scores
-        columns = np.arange(n_columns)
-        hessian[:, columns, :, columns] += objective.l2 * penalty
-        self._free = np.flatnonzero(free)
-        matrix = hessian.reshape(coef.size, coef.size)
-        if len(self._free) < coef.size:
+            same_column[:-1] += objective.l2 * (np.identity(n_scores) - 1 / n_scores)
+            is_free = np.zeros((n_scores, width), bool)
+            is_free[:, self._free] = True
+            is_free[same_column[-1].diagonal().argmax()] = False
+            self._free = is_free.ravel().nonzero()[0]
             matrix = matrix.take(self._free, axis=0).take(self._free, axis=1)
         self._factor = Cholesky(matrix, matrix.diagonal().copy())
 
@@ -72,7 +73,7 @@ class ExactInverse:
         centred = gradient.T.copy()
         centred[:, :-1] -= centred[:, -1:] * self.centre
         solved = np.zeros(centred.shape)
-        solved.flat[self._free] = self._factor.solve(centred.flat[self._free])
+        solved.ravel()[self._free] = self._factor.solve(centred.ravel()[self._free])
         solved[:, -1] -= solved[:, :-1] @ self.centre
         if len(solved) > 1:
             solved -= solved.sum(axis=0) / len(solved)

@@ -15,9 +15,10 @@ from fastlr.solvers.progress import FINEST_GAP, Ending, Progress, Solution, rela
 
 NAME = "newton"
 _TINY_FLOPS = 3e6  # a step this cheap takes microseconds, so the fit runs on to full precision
+_TINY_GAP = 1e-8  # a bound from before the last step, which squares it
 _FREE_FLOPS = 1e8
 _MOST_EXACT_COEFFICIENTS = 4096  # the Hessian then takes 128 MiB
-_STEEP = 0.3  # along a loss's exponential tail, a Newton step leaves 1/e of the slope
+_STEEP = 0.15  # well below the 1/e of the slope that a Newton step leaves on a loss's exponential tail
 _FORCING = 0.15  # the residual that conjugate gradients may leave, relative to the gradient
 _MAX_PRODUCTS = 1000
 _FLAT, _RUNAWAY_STEPS = 0.1, 3  # this many inexact steps in a row, each gaining under this share of tol
@@ -98,7 +99,7 @@ class _Steps:
 
 def solve(objective: Objective, point: Point, progress: Progress, passes: float = 1.0) -> Solution:
     """Minimise from `point`. `passes` says how many gradients a step is expected to be worth."""
-    goal = FINEST_GAP if exact_flops(objective) <= _TINY_FLOPS else progress.tol
+    goal = min(progress.tol, _TINY_GAP) if exact_flops(objective) <= _TINY_FLOPS else progress.tol
     steps, gap, idle_steps, runaway_steps = _Steps(objective, passes), np.inf, 0, 0
     while progress.iterations_left:
         enough = progress.tol * point.value / (1 + progress.tol)
