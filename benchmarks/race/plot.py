@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from benchmarks.race.entrants import PEERS
 from benchmarks.race.results import TARGET_GAP, Entry, Result, Run
@@ -46,17 +46,21 @@ def draw(results: list[Result], path: Path) -> None:
 
 
 def _panel(axes: Axes, result: Result) -> None:
+    optimum = result.optimum
+
     def curve(runs: list[Run], line: str, **style: Any) -> None:
-        gaps = [max(run.gap(result.optimum), LOWEST_GAP) for run in runs]
+        gaps = [max(run.gap(optimum), LOWEST_GAP) for run in runs]
         if runs:
             axes.plot([run.seconds for run in runs], gaps, line, **style)
 
     for peer in PEERS:
         marker = "os^vDP"[[other for other in PEERS if other.module == peer.module].index(peer)]
-        runs = _fastest_runs([entry for entry in (*result.earlier, *result.peers) if entry.name == peer.name])
+        runs = _best_runs(
+            [entry for entry in (*result.earlier, *result.peers) if entry.name == peer.name], optimum
+        )
         curve(runs, f"{marker}-", color=COLOURS[peer.module], markersize=3.5, linewidth=0.9, label=peer.name)
     if default := result.default_run():
-        looser = [run for run in _fastest_runs([result.fastlr]) if run.tol and run.tol > TARGET_GAP]
+        looser = [run for run in _best_runs([result.fastlr], optimum) if run.tol and run.tol > TARGET_GAP]
         curve([*looser, default], ".-", color=FASTLR_COLOUR, linewidth=2, label="fastlr, looser tol")
         curve([default], "*", color=FASTLR_COLOUR, markersize=14, label="fastlr, default settings")
     axes.axhline(TARGET_GAP, color="black", linestyle=":", linewidth=1)
@@ -64,16 +68,17 @@ def _panel(axes: Axes, result: Result) -> None:
     axes.set_title(str(result.case), parse_math=False)
     left, right = axes.get_xlim()
     axes.set_xlim(left, max(right, 12 * left))  # wide enough to show a labelled tick
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if right < 300 * left else (1,)))
     axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
     axes.grid(alpha=0.25)
 
 
-def _fastest_runs(entries: list[Entry]) -> list[Run]:
-    """Return the fastest finished run at each tolerance, loosest first. A later entry replaces an earlier."""
+def _best_runs(entries: list[Entry], optimum: float) -> list[Run]:
+    """Return the run that counts at each tolerance, loosest first. A later entry replaces an earlier."""
     by_tol = {
         run.tol: run
         for entry in entries
-        for run in sorted(entry.runs, key=lambda run: -run.seconds)
+        for run in sorted(entry.runs, key=lambda run: (run.reaches(optimum), -run.seconds))
         if run.tol and run.objective is not None
     }
     return [by_tol[tol] for tol in sorted(by_tol, reverse=True)]
