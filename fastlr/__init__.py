@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fastlr.analysis.evaluation import evaluate as evaluate
     from fastlr.analysis.inference import summary as summary
     from fastlr.estimators.logistic import LogisticRegression as LogisticRegression
+    from fastlr.estimators.sgd import SGDLogisticRegression as SGDLogisticRegression
     from fastlr.estimators.storage import load as load
     from fastlr.estimators.storage import save as save
     from fastlr.io.libsvm import iter_libsvm as iter_libsvm
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 # Where each public name lives. A name that maps to itself, under `fastlr.`, is a module.
 _HOMES: dict[str, str] = {
     "LogisticRegression": "estimators.logistic",
+    "SGDLogisticRegression": "estimators.sgd",
     "datasets": "datasets",
     "evaluate": "analysis.evaluation",
     "iter_libsvm": "io.libsvm",

@@ -1,0 +1,1 @@
+"""Gradient descent, from checked rows to a model, without scikit-learn."""
