@@ -1,7 +1,6 @@
 """Read the cells of a table through DuckDB."""
 
 import contextlib
-import csv
 import difflib
 import io
 import re
@@ -22,6 +21,10 @@ try:
     import duckdb
 except ImportError as error:
     raise ImportError('Tables need DuckDB. In the fastlr folder, run: pip install ".[tables]"') from error
+
+
+Columns = dict[int, np.ndarray]  # by position
+_TEXT = "coalesce(c{}::VARCHAR, '')"
 
 
 class TableFile(contextlib.ExitStack):
@@ -53,9 +56,7 @@ class TableFile(contextlib.ExitStack):
                 self._format = ParquetFormat(self._database, path, copy_from)
                 self.decimal = text_format.decimal or self._format.decimal
             else:
-                self._format = DelimitedFormat(
-                    self._database, stream, self.name, scratch, expected, self._encoding
-                )
+                self._format = DelimitedFormat(stream, self.name, scratch, expected, self._encoding)
                 usual_decimal = "." if self._format.separator == "," else usual_decimal
                 self.decimal = text_format.decimal or self._format.decimal or usual_decimal
             self.push(cleanup.pop_all())
@@ -92,14 +93,14 @@ class TableFile(contextlib.ExitStack):
     def parts(self, names: Sequence[str], label: str | None) -> Iterator[dict[str, Cells]]:
         """Yield, once only, the cells of these columns and of `label`, which keep their spelling."""
         places = {name: self.find(name) for name in [*names, *filter(None, [label])]}
-        wordy = self._format.wordy | ({places[label]} if label else set())
-        numeric = sorted(set(places.values()) - wordy)
-        rows_before = 0
+        as_text = self._format.wordy | ({places[label]} if label else set())
+        numeric, wordy = sorted(set(places.values()) - as_text), sorted(set(places.values()) & as_text)
+        rows_before, is_clean = 0, True
         with self._reporting_faults():
-            for part in self._format.parts():
-                numbers = self._numbers(part, numeric)
-                unclear = [place for place in numeric if np.isinf(numbers[place]).any()]
-                texts = self._texts(part, [*wordy.intersection(places.values()), *unclear])
+            for _ in self._format.parts():
+                fetched = self._fetch_clean(numeric, wordy) if is_clean else None
+                is_clean = fetched is not None
+                numbers, texts = fetched or self._fetch_any(numeric, wordy)
                 row_numbers = np.arange(len(next(iter((numbers or texts).values())))) + rows_before + 1
                 rows_before += len(row_numbers)
                 cells = {
@@ -110,28 +111,44 @@ class TableFile(contextlib.ExitStack):
                 }
                 yield {name: cells[place] for name, place in places.items()}
 
-    def _numbers(self, part: str, places: list[int]) -> dict[int, np.ndarray]:
-        """Each cell's number: NaN if it is empty, and infinity if its text needs a closer look."""
-        if not places:
-            return {}
-        cast, cell = "::DOUBLE", "cell"
-        if isinstance(self._format, DelimitedFormat):
-            cast, cell = "", "replace(replace(cell, '.', 'x'), ',', '.')" if self.decimal == "," else "cell"
-            cell = f"if(contains(cell, '_'), 'x', {cell})"  # DuckDB would read 2024_01 as a number
-        # One long column of cells, because planning an expression for each of many columns is slow.
-        cells = f"SELECT unnest([{', '.join(f'c{place}{cast}' for place in places)}]) AS cell FROM {part}"
-        number = f"coalesce(try_cast({cell} AS DOUBLE), if(cell IS NULL, 'nan', 'inf')::DOUBLE)"
-        (flat,) = self._database.execute(f"SELECT {number} FROM ({cells})").fetchnumpy().values()
-        columns = np.asarray(flat).reshape(-1, len(places)).T.copy()
-        columns[(columns >= EXACT_INTEGERS) | (columns <= -EXACT_INTEGERS)] = np.inf
-        return dict(zip(places, columns, strict=True))
+    def _query(self, columns: list[str], source: str) -> list[Any]:
+        if not columns:
+            return []
+        return list(
+            self._database.execute(f"SELECT {', '.join(columns)} FROM {source}").fetchnumpy().values()
+        )
 
-    def _texts(self, part: str, places: list[int]) -> dict[int, np.ndarray]:
-        if not places:
-            return {}
-        columns = ", ".join(f"coalesce(c{place}::VARCHAR, '')" for place in places)
-        found = self._database.execute(f"SELECT {columns} FROM {part}").fetchnumpy()
-        return dict(zip(places, map(np.asarray, found.values()), strict=True))
+    def _fetch_clean(self, numeric: list[int], wordy: list[int]) -> tuple[Columns, Columns] | None:
+        """The quick way, if the numeric columns hold only plain numbers and empty cells."""
+        columns = [f"c{place}::DOUBLE" for place in numeric] + [_TEXT.format(place) for place in wordy]
+        try:
+            found = self._query(columns, self._format.sql(set(numeric), self.decimal))
+        except (duckdb.ConversionException, duckdb.InvalidInputException):
+            return None
+        numbers = {place: np.ma.filled(column, np.nan) for place, column in zip(numeric, found, strict=False)}
+        if any((np.abs(column) >= EXACT_INTEGERS).any() for column in numbers.values()):
+            return None
+        return numbers, dict(zip(wordy, found[len(numeric) :], strict=True))
+
+    def _fetch_any(self, numeric: list[int], wordy: list[int]) -> tuple[Columns, Columns]:
+        """Try each cell as a number. Infinity marks those whose text needs a closer look."""
+        part, numbers = self._format.sql((), None), {}
+        if numeric:
+            # One long column of cells, because planning an expression for each of many columns is slow.
+            cast = "DOUBLE" if isinstance(self._format, ParquetFormat) else "VARCHAR"
+            cells = f"(SELECT unnest([{', '.join(f'c{place}::{cast}' for place in numeric)}]) AS cell FROM {part})"
+            has_commas = self.decimal == "," and cast == "VARCHAR"
+            cell = "replace(replace(cell, '.', 'x'), ',', '.')" if has_commas else "cell"
+            (flat,) = self._query(
+                [f"coalesce(try_cast({cell} AS DOUBLE), if(cell IS NULL, 'nan', 'inf')::DOUBLE)"], cells
+            )
+            columns = np.asarray(flat).reshape(-1, len(numeric)).T.copy()
+            columns[np.abs(columns) >= EXACT_INTEGERS] = np.inf
+            numbers = dict(zip(numeric, columns, strict=True))
+        wordy = wordy + [place for place in numeric if np.isinf(numbers[place]).any()]
+        return numbers, dict(
+            zip(wordy, self._query([_TEXT.format(place) for place in wordy], part), strict=True)
+        )
 
     @contextlib.contextmanager
     def _reporting_faults(self) -> Iterator[None]:
@@ -147,7 +164,7 @@ class TableFile(contextlib.ExitStack):
                 f"{self.name} is not {self._encoding} text. Save it as 'CSV UTF-8', or name its encoding, as "
                 "in --encoding cp1252 (Excel's CSV on Windows) or --encoding utf-16 (its 'Unicode text')."
             ) from None
-        except (duckdb.Error, csv.Error) as error:
+        except duckdb.Error as error:
             if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
                 raise error.__cause__ from None
             message = str(error)

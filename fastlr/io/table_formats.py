@@ -1,18 +1,19 @@
 """Present a CSV, TSV or Parquet file to DuckDB, a bounded part at a time.
 
-Each part is SQL for a table whose columns are named by position: c0, c1, ...
+While `parts` is paused, `sql` names the current part, whose columns are c0, c1, ...
 """
 
+import contextlib
 import csv
 import glob
 import io
 import re
 import shutil
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from fastlr.io.cells import decimal_mark, fold_name
 
@@ -21,10 +22,10 @@ PART_CELLS = 1 << 22  # the same, for Parquet
 MAX_ROW_BYTES = 1 << 21
 HEAD_CHARACTERS = 1 << 16  # searched for the header, the separator and the decimal mark
 SAMPLED_CELLS = 5000  # of those, how many vote on the decimal mark
-SNIFFED_LINES = 5  # with more, a faulty row could mislead DuckDB about the separator
-_SEPARATOR = re.compile("[,;\t|]")
+MAX_TITLE_ROWS = 100
+SEPARATORS = ",;\t|"
 _BLANK_ROW = re.compile(r"\n[ \t,;|]+(?=\n)")
-_DIALECT = "header=false, comment='', quote='\"', escape='\"', hive_partitioning=false"
+_DIALECT = "auto_detect=false, header=false, new_line='\\n', comment='', quote='\"', escape='\"'"
 _NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d,]+\)")
 
 
@@ -55,37 +56,58 @@ class ParquetFormat:
         self.lines_before = 0
         self.share_read = 0.0
 
-    def parts(self) -> Iterator[str]:
-        aliases = ", ".join(f"c{place}" for place in range(len(self.names)))
+    def parts(self) -> Iterator[None]:
         step = max(PART_CELLS // len(self.names), 1)
         for start in range(0, self._n_rows, step):
-            self.share_read = min((start + step) / self._n_rows, 1.0)
-            yield f"(FROM {self._file} LIMIT {step} OFFSET {start}) AS part({aliases})"
+            self._rows, self.share_read = (
+                f"LIMIT {step} OFFSET {start}",
+                min((start + step) / self._n_rows, 1.0),
+            )
+            yield
+
+    def sql(self, numeric: Container[int], decimal: str | None) -> str:
+        aliases = ", ".join(f"c{place}" for place in range(len(self.names)))
+        return f"(FROM {self._file} {self._rows}) AS part({aliases})"
 
 
-def _header_line(lines: list[str], expected: Sequence[str]) -> int:
-    """Pass over titles: the header is the first line with the most expected names and a table's width."""
-    wanted = {fold_name(_SEPARATOR.split(name)[0]) for name in expected}
-    unquoted = (re.sub(r'"([^",;\t|]*+)[^"]*+"', r"\1", line) for line in lines)
-    rows = [
-        [cell for cell in _SEPARATOR.split(fold_name(line.replace("\t", ","))) if cell] for line in unquoted
-    ]
-    width = min(3, min((len(row) for row in rows[len(rows) // 2 :] if row), default=1))
-    scores = [(len(wanted.intersection(row)), len(row) >= width) for row in rows]
-    return scores.index(max(scores))
+class _Layout(NamedTuple):
+    """The head of a file as one separator splits it."""
+
+    merit: tuple[int, int]  # how many of the expected names its header holds, and how many columns
+    separator: str
+    header_end: int  # counted in lines
+    names: list[str]
+    sample: list[list[str]]
+
+
+def _layout(lines: list[str], separator: str, expected: set[str]) -> _Layout:
+    """The header is the first row with the most expected names and a table's width, so titles are passed over.
+
+    DuckDB's own detection cannot know the names, and mistakes decimal commas for separators.
+    """
+    reader, rows, ends = csv.reader(lines, delimiter=separator, skipinitialspace=True), [], []
+    with contextlib.suppress(
+        csv.Error
+    ):  # a wrong separator, or a fault that DuckDB will report with its line
+        for row in filter(None, reader):
+            rows.append(row)
+            ends.append(reader.line_num)
+    filled = [[cell for cell in row if cell] for row in rows[:MAX_TITLE_ROWS]]
+    width = min([3, *(len(row) for row in filled[len(filled) // 2 :] if row)])
+    scores = [(len(expected.intersection(map(fold_name, row))), len(row) >= width) for row in filled]
+    if not scores:
+        return _Layout((0, 0), separator, 0, [], [])
+    header = scores.index(max(scores))
+    names = [name.strip() for name in rows[header]]
+    sample = rows[header + 1 :][: -(-SAMPLED_CELLS // len(names))]
+    return _Layout((scores[header][0], len(names)), separator, ends[header], names, sample)
 
 
 class DelimitedFormat:
     """Parts pass through `scratch` as UTF-8 with one kind of line end, which is all that DuckDB reads."""
 
     def __init__(
-        self,
-        database: Any,
-        stream: BinaryIO,
-        name: str,
-        scratch: Path,
-        expected: Sequence[str],
-        encoding: str,
+        self, stream: BinaryIO, name: str, scratch: Path, expected: Sequence[str], encoding: str
     ) -> None:
         self._text, self._name, self._scratch = io.TextIOWrapper(stream, encoding), name, scratch
         head = self._read_rows(HEAD_CHARACTERS).removeprefix("\ufeff")
@@ -93,35 +115,19 @@ class DelimitedFormat:
             raise ValueError(f"{name} is empty.")
         if "\0" in head[:4]:
             raise UnicodeError
-        lines = head.split("\n")
-        titles = _header_line(lines[:100], expected)
-        head = "\n".join(lines[titles:])
-        scratch.write_bytes("\n".join(lines[titles : titles + SNIFFED_LINES]).encode())
-        tolerant = "skip=0, all_varchar=true, ignore_errors=true, strict_mode=false"
-        sniff = f"sniff_csv({_literal(scratch)}, {_DIALECT}, {tolerant})"
-        (self.separator,) = database.execute(f"SELECT Delimiter FROM {sniff}").fetchone()
-
-        rest = io.StringIO(head)
-        rows = csv.reader(rest, delimiter=self.separator, skipinitialspace=True)
-        self.names = [name.strip() for name in next(rows)]
-        self.lines_before, self._pending = titles + rows.line_num, head[rest.tell() :]
-        sample = self._sample(rows)
+        lines, wanted = io.StringIO(head).readlines(), set(filter(None, map(fold_name, expected)))
+        layouts = (_layout(lines, separator, wanted) for separator in SEPARATORS)
+        _, self.separator, self.lines_before, self.names, sample = max(
+            layouts, key=lambda layout: layout.merit
+        )
+        self._pending = "".join(lines[self.lines_before :])
         self.decimal = decimal_mark(cell for row in sample for cell in row)
-        # Only for speed: these columns are fetched as text, without first trying each cell as a number.
+        # These columns are fetched as text without trying for numbers. DuckDB would take 2024_01 for one.
         self.wordy = {
             place
             for place, cells in enumerate(zip(*sample, strict=False))
-            if 2 * sum(cell[:1].isalpha() for cell in cells) > len(cells)
+            if 2 * sum(cell[:1].isalpha() or "_" in cell for cell in cells) > len(cells)
         }
-
-    def _sample(self, rows: Iterator[list[str]]) -> list[list[str]]:
-        sample: list[list[str]] = []
-        try:
-            while len(sample) * len(self.names) < SAMPLED_CELLS:
-                sample += filter(None, [next(rows)])
-        except (StopIteration, csv.Error):  # DuckDB will report a fault, with its line
-            pass
-        return sample
 
     def _read_rows(self, characters: int) -> str:
         """Read on to the end of a line, and of a quoted cell that spans lines."""
@@ -134,10 +140,18 @@ class DelimitedFormat:
             quotes, room = quotes + line.count('"'), room - len(line)
         return "".join(pieces)
 
-    def parts(self) -> Iterator[str]:
-        columns = ", ".join(f"c{place}: 'VARCHAR'" for place in range(len(self.names)))
-        options = f"delim='{self.separator}', columns={{{columns}}}, new_line='\\n', auto_detect=false"
-        options += f", max_line_size={MAX_ROW_BYTES}, buffer_size={2 * MAX_ROW_BYTES}"
+    def sql(self, numeric: Container[int], decimal: str | None) -> str:
+        """The columns in `numeric` are parsed as numbers, which fails on any other text."""
+        kinds = (
+            f"c{place}: '{'DOUBLE' if place in numeric else 'VARCHAR'}'" for place in range(len(self.names))
+        )
+        return (
+            f"read_csv({_literal(self._scratch)}, {_DIALECT}, columns={{{', '.join(kinds)}}}, hive_partitioning=false, "
+            f"delim='{self.separator}', decimal_separator='{',' if decimal == ',' else '.'}', "
+            f"max_line_size={MAX_ROW_BYTES}, buffer_size={2 * MAX_ROW_BYTES})"
+        )
+
+    def parts(self) -> Iterator[None]:
         text, blank_rows = self._pending + self._read_rows(PART_CHARACTERS), 0
         while text:
             following = self._read_rows(0)
@@ -148,7 +162,7 @@ class DelimitedFormat:
             if blanks:
                 blank_rows += sum(self.separator in row for row in _BLANK_ROW.findall("\n" + filled))
             self._scratch.write_bytes(memoryview(cleaned.encode())[1:])
-            yield f"read_csv({_literal(self._scratch)}, {_DIALECT}, {options})"
+            yield
             self.lines_before += text.count("\n")
             text = following + self._read_rows(PART_CHARACTERS)
         if blank_rows:

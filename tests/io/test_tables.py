@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 import warnings
@@ -79,6 +80,25 @@ def test_parts_of_a_large_file_add_up_to_what_pandas_reads(tmp_path, monkeypatch
     assert np.array_equal(y, frame["y"])
 
 
+@pytest.mark.parametrize("separator", ",;\t|")
+def test_random_tables_with_separators_in_their_cells_read_back(separator):
+    rng = np.random.default_rng(0)
+    names, words = (
+        ["x", "weight, kg", "a;b", "it's", "#n"],
+        ["a", "b, c, d", "e;f", 'g "h"', "i|j", "#k", "'l'", "m\nn"],
+    )
+    for _ in range(8):
+        header = [*rng.choice(names, rng.integers(1, 4), replace=False).tolist(), "paid"]
+        rows = rng.choice(words, (rng.integers(1, 8), len(header))).tolist()
+        csv.writer(text := io.StringIO(), delimiter=separator).writerows([header, *rows])
+        X, _, schema = read(text.getvalue())
+        found = [[schema.feature_names()[place] for place in np.flatnonzero(row)] for row in X]
+        assert found == [
+            [f"{name}={' '.join(cell.split())}" for name, cell in zip(header[:-1], row, strict=False)]
+            for row in rows
+        ]
+
+
 def test_later_files_are_matched_by_name_and_may_hold_new_categories():
     schema = read(CLEAN)[2]
     with pytest.warns(UserWarning, match="not seen in training: 1 in 'town'"):
@@ -92,7 +112,8 @@ def test_options_choose_categories_and_drop_columns():
     assert schema.feature_names() == ["age=30", "age=40", "age=50", "age=", "fee"]
 
 
-def test_long_identifiers_stay_distinct():
+def test_identifiers_that_resemble_numbers_stay_distinct():
+    assert read("id,paid\n1_11,1\n11_1,0\n")[2].feature_names() == ["id=11_1", "id=1_11"]
     _, _, schema = read("id,paid\n9007199254740992,1\n9007199254740993,0\n", categorical=["id"])
     assert len(schema.feature_names()) == 2
 
@@ -111,6 +132,8 @@ def test_an_ambiguous_comma_is_never_guessed():
         numbers("1,234", "5")
     assert numbers("1,234", "5", decimal=",") == [1.234, 5]
     assert numbers("1,234", "0,5") == [1.234, 0.5]
+    assert numbers("1.234", "0,5") == [1234, 0.5]
+    assert numbers('"0,5"', "2", separator=",") == [0.5, 2]
     assert numbers('"1,234"', "50%", separator=",") == [1234, 0.5]
 
 
