@@ -9,7 +9,13 @@ from threadpoolctl import threadpool_limits
 
 
 def objective(
-    coef: ArrayLike, intercept: ArrayLike, X: Any, y: np.ndarray, C: float, l1_ratio: float = 0.0
+    coef: ArrayLike,
+    intercept: ArrayLike,
+    X: Any,
+    y: np.ndarray,
+    C: float,
+    l1_ratio: float = 0.0,
+    weight: np.ndarray | None = None,
 ) -> float:
     """Return `C * logloss + l1_ratio * |W|_1 + (1 - l1_ratio) / 2 * |W|^2`, in float64.
 
@@ -22,4 +28,6 @@ def objective(
         losses = np.logaddexp(0.0, np.where(y == 1, -scores[:, 0], scores[:, 0]))
     else:
         losses = logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
+    if weight is not None:
+        losses *= weight
     return float(C * losses.sum() + l1_ratio * np.abs(W).sum() + (1 - l1_ratio) / 2 * np.square(W).sum())

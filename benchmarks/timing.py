@@ -25,12 +25,12 @@ def best_of(work: Callable[[], Any], repeats: int = 3) -> float:
     return min(timed(work)[0] for _ in range(repeats))
 
 
-def _serve(parent: Connection) -> None:
+def _serve(parent: Connection, prepare: Callable[[], Callable[..., Any]]) -> None:
     warnings.simplefilter("ignore")
     logging.disable()
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # native solvers print their progress
     try:
-        work = parent.recv()()
+        work = prepare()
         parent.send(None)
         while True:
             seconds, result = timed(work, *parent.recv())
@@ -46,8 +46,9 @@ def _serve(parent: Connection) -> None:
 class CappedProcess:
     """Times calls of `prepare()`'s result in a new process, which is replaced after a cap or a crash."""
 
-    def __init__(self, prepare: Callable[[], Callable[..., Any]]) -> None:
-        self._prepare = prepare
+    def __init__(self, prepare: Callable[[], Callable[..., Any]], start_method: str = "spawn") -> None:
+        """A "fork" starts far sooner and shares the data, but inherits thread pools and libraries."""
+        self._prepare, self._start_method = prepare, start_method
         self._child: BaseProcess | None = None
 
     def timed(self, *arguments: Any, cap: float) -> tuple[float, Any]:
@@ -67,13 +68,12 @@ class CappedProcess:
         raise TimeoutError(f"no result in {cap:g} s")
 
     def _start(self) -> None:
-        context = multiprocessing.get_context("spawn")  # a fork would inherit thread pools and libraries
+        context: Any = multiprocessing.get_context(self._start_method)
         self._pipe, far_end = context.Pipe()
-        child = context.Process(target=_serve, args=(far_end,), daemon=True)
+        child = context.Process(target=_serve, args=(far_end, self._prepare), daemon=True)
         child.start()
         self._child = child
         far_end.close()
-        self._pipe.send(self._prepare)
         if not self._pipe.poll(PREPARATION_CAP):
             raise ChildProcessError(f"not ready after {PREPARATION_CAP:g} s")
         self._receive()

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fastlr import threads
+from fastlr.data.containers import is_dask
 from fastlr.data.labels import Targets, make_targets
 from fastlr.data.matrix import CheckedMatrix
-from fastlr.data.traits import float32_norm, in_units, is_dask
+from fastlr.data.traits import float32_norm, in_units
 from fastlr.model import LinearModel
 from fastlr.objectives.memory import MemoryLoss
 from fastlr.objectives.objective import Loss, Objective

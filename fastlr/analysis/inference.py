@@ -12,9 +12,10 @@ from fastlr.analysis.coefficients import Summary
 from fastlr.analysis.inputs import class_position, column_names, transform, unwrap
 from fastlr.analysis.likelihood import as_terms, maximise
 from fastlr.analysis.report import amount, listed
+from fastlr.data.containers import is_dask
 from fastlr.data.labels import Targets, check_sample_weight, make_targets
 from fastlr.data.matrix import CheckedMatrix
-from fastlr.data.traits import in_units, is_dask
+from fastlr.data.traits import in_units
 from fastlr.estimators.base import LinearClassifier
 from fastlr.estimators.logistic import resolve_penalty
 from fastlr.objectives.memory import MemoryLoss

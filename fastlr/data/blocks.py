@@ -8,9 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastlr.crew import Block, Crew, blocks_of, dask, persist
+from fastlr.data.containers import is_dask
 from fastlr.data.labels import Targets, check_labels, check_sample_weight, encode_labels
 from fastlr.data.matrix import CheckedMatrix
-from fastlr.data.traits import float32_norm, is_dask
+from fastlr.data.traits import float32_norm
 
 
 def as_array(collection: Any) -> Any:

@@ -33,7 +33,18 @@ def as_rows(X: Any, n_threads: int) -> Any:
     return _as_c_order(X, n_threads) if isinstance(X, np.ndarray) else _as_csr(X)
 
 
+def is_dask(X: Any) -> bool:
+    """Whether X is a Dask collection, without importing Dask."""
+    return type(X).__module__.startswith("dask.")
+
+
 def _as_array(X: Any) -> np.ndarray:
+    if type(X) is np.ndarray and X.dtype.kind == "f":
+        return X
+    if is_dask(X):
+        raise ValueError(
+            "Only LogisticRegression fits Dask data where it is. To gather X here, pass X.compute()."
+        )
     if np.ma.is_masked(X):
         raise ValueError("X has masked (missing) values. Fill them in or drop their rows.")
     try:

@@ -1,15 +1,8 @@
 """What fits in memory and on Dask both need to know of their inputs."""
 
-from typing import Any
-
 import numpy as np
 
 from fastlr.data.matrix import CheckedMatrix
-
-
-def is_dask(X: Any) -> bool:
-    """Whether X is a Dask collection, without importing Dask."""
-    return type(X).__module__.startswith("dask.")
 
 
 def in_units(weight: np.ndarray, unit: float) -> np.ndarray:

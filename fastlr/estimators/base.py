@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastlr import threads
+from fastlr.data.containers import is_dask
 from fastlr.data.matrix import Matrix
-from fastlr.data.traits import is_dask
 from fastlr.model import LinearModel, check_width
 from fastlr.settings import require
 
