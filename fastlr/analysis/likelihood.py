@@ -11,10 +11,10 @@ from fastlr.objectives.cholesky import CONSTANT_BELOW
 from fastlr.objectives.hessian import ExactInverse
 from fastlr.objectives.objective import Objective, Point
 from fastlr.solvers import newton
-from fastlr.solvers.progress import FINEST_GAP, Ending, Progress, Solution, relative_gap
+from fastlr.solvers.progress import FINEST_GAP, Ending, Progress, relative_gap
 
 _MAX_STEPS = 200
-_NEAR_GAP, _BLIND_STEPS = 1e-6, 2  # from this near, Newton's steps need no line search, and two are enough
+_SHRINKAGE = 0.01  # a step that leaves more of the gap than this calls for a new Hessian
 _FLAT = 1e-11  # on a unit diagonal, rounding leaves a smaller eigenvalue under five correct digits
 # Under separation a variance ends at many times what it was at the origin, and dwarfs its coefficient.
 # An outlier does only the first.
@@ -60,35 +60,41 @@ def as_terms(coef: np.ndarray, has_intercept: bool, reference: int | None = None
 
 
 def maximise(objective: Objective, start: Point, reference: int) -> Maximum:
-    """Finish an unpenalised fit with exact Newton steps, and measure the curvature there."""
-    progress = Progress(FINEST_GAP, _MAX_STEPS)
-    solution = newton.solve(objective, start, progress, passes=np.inf)
-    if solution.ending is Ending.STALLED and solution.gap <= _NEAR_GAP:
-        solution = _step_blindly(objective, solution)
-    spread = _spread(objective, solution.coef, reference)
-    terms = as_terms(solution.coef, objective.fit_intercept, reference)
-    separated = solution.ending is Ending.SEPARATED
+    """Finish an unpenalised fit to full precision, and measure the curvature there."""
+    (point, gap), separated = _refine(objective, start), False
+    if gap > FINEST_GAP:
+        solution = newton.solve(objective, start, Progress(FINEST_GAP, _MAX_STEPS), passes=np.inf)
+        point, gap = objective.evaluate(solution.coef), solution.gap
+        separated = solution.ending is Ending.SEPARATED
+        if not separated:
+            point, gap = min(_refine(objective, point), (point, gap), key=lambda reached: reached[1])
+    spread = _spread(objective, point.coef, reference)
+    terms = as_terms(point.coef, objective.fit_intercept, reference)
     runaway = spread.undetermined | (abs(terms) < _LOST_Z * np.sqrt(spread.variance))
     if runaway.any():
         # Collinear columns are flat everywhere; separating ones only once their rows are certain.
         before = _spread(objective, objective.origin(), reference)
         runaway &= np.where(before.undetermined, spread.curved, spread.variance) / _RUNAWAY > before.curved
         runaway &= before.curved > 0
-        separated = separated or bool(runaway.any())
-    return Maximum(terms, progress.history[-1].objective, solution.gap, spread, separated, runaway)
+    return Maximum(terms, point.value, gap, spread, separated or bool(runaway.any()), runaway)
 
 
-def _step_blindly(objective: Objective, solution: Solution) -> Solution:
-    """With large offsets in X, rounding hides a decrease from the line search long before it spoils the gradient."""
-    coef, centre = solution.coef, np.zeros(len(solution.coef) - 1)
-    for _ in range(_BLIND_STEPS):
-        point, inverse = objective.evaluate(coef), ExactInverse(objective, coef, centre)
-        step, centre = inverse.apply(point.gradient), inverse.centre
-        if not (gap := relative_gap(point.value, float(np.vdot(point.gradient, step)))) <= 2 * solution.gap:
-            break
-        coef = coef - step
-        solution = solution._replace(coef=coef, gap=gap)
-    return solution
+def _refine(objective: Objective, point: Point) -> tuple[Point, float]:
+    """Take steps from one Hessian for as long as they converge fast, and return the last point and its gap.
+
+    Near the optimum this is quicker than Newton's method. It also gets closer where X has large offsets,
+    as rounding hides a decrease from a line search long before it spoils the gradient.
+    """
+    inverse = ExactInverse(objective, point.coef, np.zeros(len(point.coef) - 1))
+    step, best = -inverse.apply(point.gradient), (point, np.inf)
+    if objective.unseen_gain(point.coef, step):  # far from the optimum, or there is none
+        return best
+    while (gap := relative_gap(point.value, -float(np.vdot(point.gradient, step)))) < _SHRINKAGE * best[1]:
+        if gap <= FINEST_GAP:  # the last step is too short to change the value
+            return point._replace(coef=point.coef + step), gap
+        best, point = (point, gap), objective.evaluate(point.coef + step)
+        step = -inverse.apply(point.gradient)
+    return best
 
 
 def _spread(objective: Objective, coef: np.ndarray, reference: int) -> Spread:

@@ -144,10 +144,9 @@ def test_collinear_columns_are_named_and_the_rest_still_hold(extra, involved, n_
     assert ours.collinear == involved and not ours.separated and "Collinear: " in str(ours)
     lost = np.isin(ours.names, involved)
     assert np.isnan(ours.p_value[..., lost]).all() and np.isnan(ours.coef[..., lost]).all()
-    # The maximum also fits a float32 column's rounding, as one more column of noise.
-    rtol = 3e-2 if extra(X).dtype == np.float32 else 1e-2
-    assert_allclose(ours.std_err[..., ~lost], theirs.bse.T[..., ~lost[:-1]], rtol=rtol)
-    assert ours.aic == pytest.approx(theirs.aic, rel=1e-2)
+    slack = 0.05 if extra(X).dtype == np.float32 else 1e-4  # its rounding errors act as one more column
+    assert_allclose(ours.std_err[..., ~lost], theirs.bse.T[..., ~lost[:-1]], rtol=slack)
+    assert ours.aic == pytest.approx(theirs.aic, rel=slack)
 
 
 def is_separated(X, y):
