@@ -56,7 +56,7 @@ class Settings:
         require(
             "C", self.C, isinstance(self.C, Real) and self.C > 0, "a positive number (inf for no penalty)"
         )
-        require_number("l1_ratio", self.l1_ratio, 0, 0)
+        require_number("l1_ratio", self.l1_ratio, 0, 1)
         require_flag("fit_intercept", self.fit_intercept)
         require_choice("multi_class", self.multi_class, ("auto", "multinomial", "ovr"))
         require_choice("solver", self.solver, SOLVERS)
@@ -71,3 +71,5 @@ class Settings:
         require_integer("verbose", self.verbose, 0)
         if self.solver == "dual" and math.isinf(self.C):
             raise ValueError("solver='dual' needs a penalty. Use a finite C, or solver='auto'.")
+        if self.solver != "auto" and self.l1_ratio > 0 and math.isfinite(self.C):
+            raise ValueError(f"solver={self.solver!r} needs l1_ratio=0. Use solver='auto' for an L1 penalty.")

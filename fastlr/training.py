@@ -155,7 +155,8 @@ def _minimise(
     on_step: Callable[[Step], None] | None,
 ) -> tuple[Solution, list[Step]]:
     C, weight_unit = float(settings.C), problem.weight_unit
-    objective = Objective(loss, min(1 / C / weight_unit, _STRONGEST_PENALTY), bool(settings.fit_intercept))
+    strength, l1_ratio = min(1 / C / weight_unit, _STRONGEST_PENALTY), float(settings.l1_ratio)
+    objective = Objective(loss, strength * (1 - l1_ratio), bool(settings.fit_intercept), strength * l1_ratio)
     scale = weight_unit * (C if math.isfinite(C) else 1)
     progress = Progress(float(settings.tol), int(settings.max_iter), scale, index, on_step)
     solution = problem.solve(objective, progress, settings.solver, start)

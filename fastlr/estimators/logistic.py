@@ -31,18 +31,19 @@ def resolve_penalty(penalty: Any, C: Any, l1_ratio: Any) -> tuple[Any, Any]:
 class LogisticRegression(LinearClassifier):
     """Logistic and softmax regression, fitted to within `tol` of the optimum on raw data.
 
-    It minimises `C * sum_i weight_i * log_loss_i + |W|^2 / 2`. The intercept is never penalised.
+    It minimises `C * sum_i weight_i * log_loss_i + l1_ratio * |W|_1 + (1 - l1_ratio) / 2 * |W|^2`. The
+    intercept is never penalised.
 
     Parameters
     ----------
     C : Inverse strength of the penalty; `np.inf` for none.
-    l1_ratio : The L1 share of the penalty. Only 0 is supported.
+    l1_ratio : The L1 share of the penalty, from 0 to 1. Above 0, many coefficients are exactly zero.
     fit_intercept : Whether to fit an intercept.
     class_weight : None, "balanced", or a dict from class to weight. It multiplies the sample weights.
     multi_class : "auto" or "multinomial" for softmax, "ovr" for one model for each class against the rest.
     threshold : For two classes, `predict` gives `classes_[1]` above this probability.
     solver : "auto", or the method to try first: "dual", "quasi-newton" or "newton". scikit-learn's names
-        mean "auto".
+        mean "auto". With `l1_ratio` above 0 there is one method, so it must be "auto".
     tol : The largest acceptable `objective / optimum - 1`.
     max_iter : The most epochs and steps, over all methods.
     warm_start : Start from the previous fit, if it has the same classes and columns.
@@ -135,6 +136,8 @@ class LogisticRegression(LinearClassifier):
 
         model, settings = self._model(), self._settings()
         parameters = {name: getattr(settings, name) for name in ("C", "fit_intercept", "class_weight")}
+        if settings.l1_ratio and math.isfinite(settings.C):  # so that a clone refits the same objective
+            parameters |= {"l1_ratio": settings.l1_ratio, "solver": "saga"}
         attributes = {
             name: value for name, value in vars(self).items() if name in ("feature_names_in_", "n_iter_")
         }

@@ -1,4 +1,4 @@
-"""The objective that every solver sees: sum_i weight_i * loss_i + l2 / 2 * |W|^2.
+"""The objective that every solver sees: sum_i weight_i * loss_i + l1 * |W|_1 + l2 / 2 * |W|^2.
 
 Coefficients are a float64 array of shape (columns + 1, scores), with the intercept as the last row. Two
 classes have one score; softmax has one for each class. Solvers never change such an array in place.
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy.linalg.blas import dasum
 
 # A Newton step is trusted while it takes away less than this share of each probability.
 TRUSTED_SHARE = 0.6
@@ -62,7 +63,7 @@ class Loss(Protocol):
 
 
 class Point(NamedTuple):
-    """Coefficients, with the objective's value and gradient there."""
+    """Coefficients, with the objective's value there, and the gradient of all but its L1 term."""
 
     coef: np.ndarray
     value: float
@@ -71,11 +72,12 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Objective:
-    """A loss with its penalty. `l2` is zero for no penalty."""
+    """A loss with its penalty. `l2` and `l1` are zero for no penalty."""
 
     loss: Loss
     l2: float
     fit_intercept: bool
+    l1: float = 0.0
 
     def origin_intercept(self) -> np.ndarray:
         """The best intercept when X is ignored."""
@@ -96,16 +98,21 @@ class Objective:
             else totals.sum() * np.log(len(totals))
         )
 
+    def penalty(self, w: np.ndarray) -> float:
+        """The penalty on `w`, which must hold no intercept."""
+        squares = self.l2 / 2 * float(np.vdot(w, w)) if self.l2 else 0.0
+        return squares + self.l1 * dasum(w.ravel()) if self.l1 and w.size else squares
+
     def evaluate(self, coef: np.ndarray) -> Point:
         loss, gradient = self.loss.value_and_gradient(coef)
-        penalty = self.l2 / 2 * float(np.vdot(coef[:-1], coef[:-1])) if self.l2 else 0.0
-        return Point(coef, loss + penalty, self._add_penalty(gradient, coef))
+        return Point(coef, loss + self.penalty(coef[:-1]), self._add_penalty(gradient, coef))
 
     def hessian_product(self, coef: np.ndarray, direction: np.ndarray) -> np.ndarray:
         return self._add_penalty(self.loss.hessian_product(coef, direction), direction)
 
     def _add_penalty(self, derivative: np.ndarray, coef: np.ndarray) -> np.ndarray:
-        derivative[:-1] += self.l2 * coef[:-1]
+        if self.l2:
+            derivative[:-1] += self.l2 * coef[:-1]
         if not self.fit_intercept:
             derivative[-1] = 0
         return derivative

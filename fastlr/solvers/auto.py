@@ -5,7 +5,8 @@ import numpy as np
 from fastlr.objectives.memory import MemoryLoss
 from fastlr.objectives.objective import Objective, Point
 from fastlr.objectives.preconditioner import block_width
-from fastlr.solvers import dual, newton, quasi_newton
+from fastlr.solvers import coordinate, dual, newton, proximal, quasi_newton
+from fastlr.solvers.exact_steps import ExactSteps
 from fastlr.solvers.progress import Ending, Progress, Solution
 
 SOLVERS = ("auto", dual.NAME, newton.NAME, quasi_newton.NAME)
@@ -17,6 +18,7 @@ _EASY_EPOCHS = 8
 _DUAL_BYTES = 1 << 30  # its rows x classes residuals may take this, or twice the size of X
 _FLOAT32_SAFE = 1e20
 _QUASI_NEWTON_STEPS = (25, 300)
+_WORKING_SET_PASSES = 6  # a step of coordinate descent takes as long as about this many gradients
 
 
 def _stiffness(objective: Objective) -> float:
@@ -57,12 +59,26 @@ def _better_than_origin(objective: Objective, coef: np.ndarray | None) -> Point 
     return point if point.value < objective.origin_value() else None
 
 
+def _improver(objective: Objective) -> proximal.Improver:
+    """What moves the working set of a fit with an L1 penalty."""
+    loss = objective.loss
+    if isinstance(loss, MemoryLoss) and not newton.is_exact_step_cheap(objective, _WORKING_SET_PASSES):
+        return coordinate.CoordinateSteps(objective, loss)
+    if newton.exact_flops(objective) == np.inf:
+        raise ValueError("With this many columns and classes, l1_ratio above 0 needs X in memory.")
+    steps, columns = ExactSteps(objective), np.arange(loss.extent.n_columns)
+    return lambda point, working, goal: steps.propose(point, loss, columns)
+
+
 def solve(
     objective: Objective, progress: Progress, solver: str = "auto", start: np.ndarray | None = None
 ) -> Solution:
     """Minimise the objective, from `start` if that helps. A named `solver` only says which method goes first."""
-    dual_epochs, uses_quasi_newton = _plan(objective, solver)
     point, passes = _better_than_origin(objective, start), 1.0
+    if objective.l1:
+        point = point or objective.evaluate(objective.origin())
+        return proximal.solve(objective, point, progress, _improver(objective))
+    dual_epochs, uses_quasi_newton = _plan(objective, solver)
     if dual_epochs:
         solution = dual.solve(objective, point, progress, dual_epochs)
         if solution.ending is Ending.CONVERGED:

@@ -1,5 +1,8 @@
 """How far to go along a direction. Each trial is one pass over X, and the first usually succeeds."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import numpy as np
 
 from fastlr.objectives.objective import Objective, Point
@@ -8,24 +11,39 @@ _SUFFICIENT_DECREASE = 1e-4
 _ROUNDING = 1e-14  # an increase this small, relative, is noise
 _MAX_TRIALS = 40
 
+Trial = TypeVar("Trial")
+
+
+def backtrack(
+    attempt: Callable[[float], tuple[float, Trial]], value: float, slope: float
+) -> tuple[float, Trial] | None:
+    """Return the first length, from 1 down, whose `attempt` falls enough below `value`, and what it made."""
+    length = 1.0
+    for _ in range(_MAX_TRIALS):
+        reached, trial = attempt(length)
+        rise = reached - value
+        if rise <= _SUFFICIENT_DECREASE * length * slope + _ROUNDING * value:
+            return length, trial
+        parabola_minimum = -slope * length / (2 * (rise - slope * length))
+        length *= min(0.5, max(0.1, parabola_minimum))
+    return None
+
 
 def search(objective: Objective, point: Point, direction: np.ndarray, steep: float) -> Point | None:
     """Return a point that is no higher along `direction`, or None if there is none.
 
     The step doubles for as long as `steep` times the first slope remains.
     """
-    slope, length = float(np.vdot(point.gradient, direction)), 1.0
-    if not slope < 0:
+
+    def attempt(length: float) -> tuple[float, Point]:
+        reached = objective.evaluate(point.coef + length * direction)
+        return reached.value, reached
+
+    slope = float(np.vdot(point.gradient, direction))
+    found = backtrack(attempt, point.value, slope) if slope < 0 else None
+    if found is None:
         return None
-    for _ in range(_MAX_TRIALS):
-        trial = objective.evaluate(point.coef + length * direction)
-        rise = trial.value - point.value
-        if rise <= _SUFFICIENT_DECREASE * length * slope + _ROUNDING * point.value:
-            break
-        parabola_minimum = -slope * length / (2 * (rise - slope * length))
-        length *= min(0.5, max(0.1, parabola_minimum))
-    else:
-        return None
+    length, trial = found
     while 1 <= length < 2**_MAX_TRIALS and np.vdot(trial.gradient, direction) < steep * slope:
         length *= 2
         further = objective.evaluate(point.coef + length * direction)

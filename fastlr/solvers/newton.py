@@ -25,11 +25,16 @@ _FLAT, _RUNAWAY_STEPS = 0.1, 3  # this many inexact steps in a row, each gaining
 _MAX_IDLE_STEPS = 30  # steps in a row that lower the objective by no more than rounding
 
 
-def exact_flops(objective: Objective) -> float:
-    """The cost of a step from the whole Hessian; infinite if that would not fit in memory."""
+def exact_flops(objective: Objective, n_columns: int | None = None) -> float:
+    """The cost of a step from the Hessian of all columns, or `n_columns`; infinite if that would not fit in memory."""
     extent = objective.loss.extent
-    size = (extent.n_columns + 1) * extent.n_scores
+    size = ((n_columns or extent.n_columns) + 1) * extent.n_scores
     return (extent.n_rows + size) * size**2 if size <= _MOST_EXACT_COEFFICIENTS else np.inf
+
+
+def gap_to_reach(objective: Objective, tol: float) -> float:
+    """`tol`, or less where steps cost next to nothing."""
+    return min(tol, _TINY_GAP) if exact_flops(objective) <= _TINY_FLOPS else tol
 
 
 def is_exact_step_cheap(objective: Objective, passes: float = 1.0) -> bool:
@@ -99,7 +104,7 @@ class _Steps:
 
 def solve(objective: Objective, point: Point, progress: Progress, passes: float = 1.0) -> Solution:
     """Minimise from `point`. `passes` says how many gradients a step is expected to be worth."""
-    goal = min(progress.tol, _TINY_GAP) if exact_flops(objective) <= _TINY_FLOPS else progress.tol
+    goal = gap_to_reach(objective, progress.tol)
     steps, gap, idle_steps, runaway_steps = _Steps(objective, passes), np.inf, 0, 0
     while progress.iterations_left:
         enough = progress.tol * point.value / (1 + progress.tol)
