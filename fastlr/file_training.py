@@ -1,16 +1,21 @@
 """From a data file to a stored model, as the estimators would fit it but without scikit-learn."""
 
+import tempfile
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
 
+from fastlr.data.labels import class_factors
+from fastlr.io.chunks import ShuffledChunks
 from fastlr.io.data_files import TrainingData
 from fastlr.io.model_file import StoredModel
 from fastlr.model import check_threshold
 from fastlr.settings import Settings
+from fastlr.sgd.settings import SGDSettings
+from fastlr.sgd.training import Trainer
 from fastlr.training import train
 
 
@@ -26,6 +31,9 @@ def _without_empty_columns(X: Any) -> tuple[Any, np.ndarray | None]:
 class Recipe:
     """How to fit. Making one checks the parameters, so that a mistake shows before any data is read."""
 
+    estimator: ClassVar[str] = "LogisticRegression"
+    settings_type: ClassVar[Any] = Settings
+
     parameters: dict[str, Any]  # the estimator's; class weights are keyed by a label's text
     n_jobs: int | None = None
     verbose: bool = False
@@ -34,26 +42,63 @@ class Recipe:
         self._settings(self.parameters)
         check_threshold(self.parameters.get("threshold", 0.5), 2)
 
-    def _settings(self, parameters: dict[str, Any]) -> Settings:
+    def _settings(self, parameters: dict[str, Any]) -> Any:
         shared = {
             name: value for name, value in parameters.items() if name not in ("threshold", "random_state")
         }
-        return Settings(
-            **shared, seed=parameters.get("random_state", 0), n_jobs=self.n_jobs, verbose=int(self.verbose)
-        )
+        seed = parameters.get("random_state", 0)
+        return self.settings_type(**shared, seed=seed, n_jobs=self.n_jobs, verbose=int(self.verbose))
 
     def fit(self, data: TrainingData) -> StoredModel:
         parameters = self.parameters.copy()
         if isinstance(weights := parameters.get("class_weight"), dict):
             parameters["class_weight"] = {data.label(text): weight for text, weight in weights.items()}
         check_threshold(parameters.get("threshold", 0.5), len(data.label_counts))
+        attributes = self._fit(data, parameters)
+        return StoredModel(self.estimator, parameters, attributes | data.attributes)
+
+    def _fit(self, data: TrainingData, parameters: dict[str, Any]) -> dict[str, Any]:
         ((X, y),) = data.chunks()
         X, used = _without_empty_columns(X)
-        fit = train(X, y, None, self._settings(parameters))
+        attributes, warning = self._fit_rows(X, y, parameters)
+        if warning:
+            warnings.warn(warning, stacklevel=3)
         if used is not None:
-            coef = np.zeros((data.n_features, len(fit.model.coef)))
-            coef[used] = fit.model.coef.T
-            fit = fit._replace(model=fit.model._replace(coef=coef.T))
-        if fit.warning:
-            warnings.warn(fit.warning, stacklevel=2)
-        return StoredModel("LogisticRegression", parameters, fit.attributes() | data.attributes)
+            coef = np.zeros((data.n_features, len(attributes["coef_"])))
+            coef[used] = attributes["coef_"].T
+            attributes |= {"coef_": coef.T, "n_features_in_": data.n_features}
+        return attributes
+
+    def _fit_rows(self, X: Any, y: Any, parameters: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
+        fit = train(X, y, None, self._settings(parameters))
+        return fit.attributes(), fit.warning
+
+
+class StreamRecipe(Recipe):
+    """Gradient descent, in memory that does not grow with the rows. The parameters must include `max_iter`."""
+
+    estimator, settings_type = "SGDLogisticRegression", SGDSettings
+
+    def _fit(self, data: TrainingData, parameters: dict[str, Any]) -> dict[str, Any]:
+        from tqdm import tqdm
+
+        labels, counts = zip(*sorted(data.label_counts.items()), strict=True)
+        classes = np.array(labels)
+        if parameters.get("class_weight") == "balanced":
+            factors = class_factors("balanced", classes, np.array(counts))
+            parameters["class_weight"] = dict(zip(labels, factors.tolist(), strict=True))
+        settings = self._settings(parameters)
+        trainer = Trainer(settings, classes, data.n_features, sum(counts), is_planned=True)
+        with tempfile.TemporaryFile() as scratch:
+            chunks = ShuffledChunks(data.chunks(), scratch, settings.seed)
+            total = settings.max_iter * sum(counts)
+            with tqdm(
+                total=total, desc="fitting", unit="row", unit_scale=True, disable=not self.verbose
+            ) as bar:
+                for _ in range(settings.max_iter):
+                    for X, y in chunks:
+                        trainer.feed(X, y)
+                        bar.update(len(y))
+                    if trainer.end_epoch():
+                        break
+        return trainer.attributes()

@@ -84,6 +84,7 @@ def reading_bar(title: str, is_shown: bool = True) -> Iterator[Callable[[float |
         def show(share: float | None) -> None:
             if share is not None:
                 bar.bar_format, bar.n = "{desc} {percentage:3.0f}%|{bar}| {elapsed}", share
-            bar.refresh()
+            if not bar.disable:  # a stream is read again after the bar has closed
+                bar.refresh()
 
         yield show

@@ -15,6 +15,7 @@ from fastlr.cli.reporting import printable, reading_bar
 if TYPE_CHECKING:
     from fastlr.io.data_files import TrainingData
 
+_STREAM_EPOCHS = 5  # more end nearer the optimum, and each reads all the rows from disk
 _LISTED_CLASSES = 10
 _LISTED_NUMBER_COLUMNS = 50  # past this, the columns that are plain numbers share one line
 
@@ -46,6 +47,22 @@ def _describe(data: "TrainingData") -> None:
     click.echo(
         printable(f"{len(counts):,} classes: " + ", ".join(listed) + ", ..." * (len(counts) > len(listed)))
     )
+
+
+def _recipe(parameters: dict[str, Any], stream: bool, n_jobs: int | None) -> Any:
+    from fastlr.file_training import Recipe, StreamRecipe
+
+    if not stream:
+        return Recipe(parameters, n_jobs, sys.stderr.isatty())
+    if "multi_class" in parameters:
+        raise click.UsageError("--stream cannot be combined with --ovr.")
+    return StreamRecipe({"max_iter": _STREAM_EPOCHS, "tol": None} | parameters, n_jobs, sys.stderr.isatty())
+
+
+def _outcome(fitted: dict[str, Any]) -> str:
+    if "gap_" not in fitted:
+        return f"({fitted['n_iter_']} epochs of gradient descent)"
+    return f"({fitted['solver_']}), within {fitted['gap_']:.1e} of the optimum"
 
 
 def _shards(first: Any, more: tuple[str, ...]) -> list[str]:
@@ -80,7 +97,16 @@ def _connection(scheduler: str | None) -> contextlib.AbstractContextManager[Any]
     "--threshold", type=float, help="Predict the second of two classes above this probability. [default: 0.5]"
 )
 @click.option("--tol", type=float, help="Stop this close to the optimum, relatively. [default: 1e-4]")
-@click.option("--max-iter", type=click.IntRange(1), metavar="N", help="The most iterations.")
+@click.option(
+    "--stream", is_flag=True, help="Fit by gradient descent, a part at a time, for data larger than memory."
+)
+@click.option(
+    "--max-iter",
+    "--epochs",
+    type=click.IntRange(1),
+    metavar="N",
+    help=f"The most iterations. [default with --stream: {_STREAM_EPOCHS} epochs]",
+)
 @click.option(
     "--seed",
     "random_state",
@@ -100,7 +126,7 @@ def _connection(scheduler: str | None) -> contextlib.AbstractContextManager[Any]
 )
 @data_options
 @click.argument("more", metavar="[DATA]...", nargs=-1, type=click.Path(exists=True, dir_okay=False))
-def train(output: str, scheduler: str | None, more: tuple[str, ...], **options: Any) -> None:
+def train(output: str, scheduler: str | None, more: tuple[str, ...], stream: bool, **options: Any) -> None:
     """Fit a model to DATA and save it.
 
     DATA is LIBSVM text or, with --target, a CSV, TSV or Parquet table. It may be compressed with gzip, bzip2
@@ -114,27 +140,23 @@ def train(output: str, scheduler: str | None, more: tuple[str, ...], **options: 
     """
     from dataclasses import fields
 
-    from fastlr.file_training import Recipe
     from fastlr.io.data_files import DataFile, open_for_training
     from fastlr.io.model_file import write_model
     from fastlr.io.streams import replacing
 
     reading = {field.name: options.pop(field.name) for field in fields(DataFile) if field.name in options}
     parameters = {name: value for name, value in options.items() if value is not None}
-    recipe = Recipe(parameters, reading["n_jobs"], verbose=sys.stderr.isatty())
+    recipe = _recipe(parameters, stream, reading["n_jobs"])
     shards = _shards(reading["source"], more) if scheduler or more or is_pattern(reading["source"]) else []
     refuse_overwriting(output, *shards or [reading["source"]])
     with replacing(output) as model_file, _connection(scheduler):
         with reading_bar("reading") as on_progress:
             file = DataFile(**reading, shards=shards, on_progress=on_progress)
-            data = open_for_training(file, False, math.isfinite(parameters.get("C", 1)))
+            data = open_for_training(file, stream, math.isfinite(parameters.get("C", 1)))
         _describe(data)
         started = time.perf_counter()
         model = recipe.fit(data)
         seconds = time.perf_counter() - started
         write_model(model, model_file)
-    fitted = model.attributes
-    click.echo(
-        f"Fitted in {seconds:.2f} s ({fitted['solver_']}), within {fitted['gap_']:.1e} of the optimum."
-    )
+    click.echo(f"Fitted in {seconds:.2f} s {_outcome(model.attributes)}.")
     click.echo(printable(f"Saved {output}."))

@@ -59,9 +59,9 @@ class LibsvmReader:
             rows.indices -= not self.zero_based
         return self._matrix(rows), rows.labels
 
-    def chunks(self, chunk_bytes: int = CHUNK_BYTES) -> Iterator[tuple[csr_matrix, np.ndarray]]:
+    def chunks(self, chunk_bytes: int | None = None) -> Iterator[tuple[csr_matrix, np.ndarray]]:
         """The rows in each `chunk_bytes` of text."""
-        for rows in self._parse(chunk_bytes, whole=False):
+        for rows in self._parse(chunk_bytes or CHUNK_BYTES, whole=False):
             if rows.n_rows:
                 yield self._matrix(rows), rows.labels
 

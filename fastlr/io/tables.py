@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse, vstack
 
 from fastlr.io.cells import EXACT_INTEGERS, MISSING_WORDS, Cells, fold
+from fastlr.io.chunks import stack
 from fastlr.io.streams import Source, name_of
 from fastlr.io.table_file import TableFile
 from fastlr.io.table_formats import TextFormat
@@ -92,11 +92,7 @@ class TableReader:
         chunks = list(self.chunks())
         if not chunks:
             raise ValueError(f"{name_of(self.source)} has a header but no rows.")
-        if len(chunks) == 1:
-            return chunks[0]
-        matrices, labels = zip(*chunks, strict=True)
-        X = vstack(matrices, "csr") if issparse(matrices[0]) else np.concatenate(matrices)
-        return X, np.concatenate(labels) if self.needs_labels else None
+        return stack(chunks)
 
     def chunks(self) -> Iterator[tuple[Any, Any]]:
         """Features and labels (None if not needed), a bounded part at a time."""

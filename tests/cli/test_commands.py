@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression as Reference
 
 import fastlr
 from fastlr.cli import main
+from fastlr.io import libsvm, table_formats
 
 
 def run(command, stdin=None):
@@ -116,6 +117,21 @@ def test_far_apart_indices_give_the_same_model_as_adjacent_ones():
     assert np.array_equal(wide[:, [0, 1, -1]], fastlr.load("narrow").coef_)
 
 
+@pytest.mark.parametrize("data", ["sorted.svm", "sorted.csv --target y"])
+def test_streaming_nears_the_optimum_even_on_a_file_sorted_by_label(data, monkeypatch):
+    monkeypatch.setattr(libsvm, "CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(table_formats, "PART_CHARACTERS", 20_000)
+    for name, start in (("svm", 0), ("csv", 1)):
+        lines = Path(f"data.{name}").read_text().splitlines(keepends=True)
+        rows = sorted(lines[start:] * 20, key=lambda line: "+1" in line or "Yes" in line)
+        Path(f"sorted.{name}").write_text("".join(lines[:start] + rows))
+    output_of(f"train {data} -o exact --class-weight balanced")
+    assert "3 epochs" in output_of(f"train {data} -o m --class-weight balanced --stream --epochs 3")
+    exact, model, X = fastlr.load("exact"), fastlr.load("m"), fastlr.load_libsvm("data.svm")[0]
+    assert np.abs(model.predict_proba(X) - exact.predict_proba(X)).max() < 0.1
+    assert model.partial_fit(X, model.predict(X)).n_iter_ == 4
+
+
 def test_a_model_from_python_reads_a_table_by_its_feature_names(frame):
     model = fastlr.LogisticRegression().fit(frame[["b", "a"]], frame["y"])
     fastlr.save(model, "m")
@@ -133,6 +149,8 @@ def test_a_model_from_python_reads_a_table_by_its_feature_names(frame):
         ("train data.csv -o out", None, "--target"),
         ("train data.csv -o out --target a", None, "200 different labels"),
         ("train data.csv -o out --target y --encoding klingon", None, "not a known encoding"),
+        ("train - -o out --stream", "1 1:1", "needs a file"),
+        ("train data.svm -o out --stream --ovr", None, "cannot be combined"),
         ("train - -o out", "", "has no rows"),
         ("train - -o out", "1 1:1\n1 1:2\n", "only one class"),
         ("train - -o out", "1 1:1\n\x1b[2J 1:x\n", "line 2"),
@@ -165,6 +183,7 @@ def test_train_and_predict_never_import_scikit_learn():
     commands = [
         "train data.csv -o m --target y",
         "predict m data.csv",
+        "train data.svm -o m --stream",
         "train data.svm -o m",
         "predict m data.svm",
     ]

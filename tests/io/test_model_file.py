@@ -59,6 +59,13 @@ def test_a_loaded_model_has_the_same_state_and_predicts_the_same_bits(model, fea
     assert np.array_equal(copy.predict(features), model.predict(features))
 
 
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 0.5}, {"average": True, "batch_size": 8}])
+def test_a_loaded_descent_goes_on_as_if_it_had_never_been_saved(options, path):
+    model = fastlr.SGDLogisticRegression(**options).partial_fit(X[::2], y[::2], classes=[0, 1, 2])
+    copy = reloaded(model, path)
+    assert np.array_equal(copy.partial_fit(X, y).coef_, model.partial_fit(X, y).coef_)
+
+
 @pytest.mark.parametrize(
     "value",
     [
