@@ -31,3 +31,10 @@ def test_iris_gives_the_known_boundary_and_probability(run, capsys):
     assert iris["boundary"] == pytest.approx(1.66, abs=0.005)
     assert iris["probabilities"][2] == pytest.approx(0.9425, abs=5e-5)
     assert "virginica with probability 0.9425" in capsys.readouterr().out
+
+
+def test_smaller_batches_descend_further_and_softmax_beats_one_vs_rest(run):
+    example = run("descent")
+    batch, mini_batch, per_sample = (model.history_[-1].objective for model in example["descents"].values())
+    assert batch > mini_batch > per_sample > example["optimum"]
+    assert example["log_losses"]["softmax"] < example["log_losses"]["one-vs-rest"]

@@ -9,6 +9,7 @@ from fastlr.analysis.report import printable
 try:
     import matplotlib.pyplot as plt
     from matplotlib.axes import Axes as Axes
+    from matplotlib.ticker import MaxNLocator as MaxNLocator
 except ImportError as error:
     raise ImportError('Plots need matplotlib. In the fastlr folder, run: pip install ".[plot]"') from error
 

@@ -85,6 +85,22 @@ def test_precision_and_recall_are_those_of_each_threshold():
         assert recall.get_ydata()[step] == pytest.approx(metrics.recall_score(y, said))
 
 
+def test_convergence_draws_a_gap_for_each_one_vs_rest_model():
+    model, _, _ = fitted(2, 3, multi_class="ovr")
+    ax = plot.convergence(model)
+    assert legend_of(ax) == [*(f"{label} against the rest" for label in range(3)), "tol = 0.0001"]
+    gaps = [step.gap for step in model.history_ if step.model == 2 and step.gap < np.inf]
+    assert_allclose(ax.lines[2].get_ydata(), gaps, atol=1e-12)
+
+
+def test_convergence_compares_objectives_when_a_model_has_no_gap():
+    exact, X, y = fitted(2)
+    descent = fastlr.SGDLogisticRegression(max_iter=4, tol=None).fit(X, y)
+    ax = plot.convergence({"exact": exact, "descent": descent}, against="seconds")
+    assert legend_of(ax) == ["exact", "descent"] and ax.get_ylabel() == "objective"
+    assert_allclose(ax.lines[1].get_xydata(), [(step.seconds, step.objective) for step in descent.history_])
+
+
 @pytest.mark.parametrize(
     ("name", "n_columns"),
     [("probability_curve", 1), ("decision_boundary", 2), ("confusion_matrix", 2), ("precision_recall", 2)],

@@ -238,6 +238,14 @@ def test_data_other_than_the_fitted_data_are_refused():
     assert_allclose(shuffled.std_err, fastlr.summary(model, X, y, weight).std_err)
 
 
+def test_gradient_descent_gets_a_table_only_at_the_optimum():
+    X, y = gaussian_problem(10)
+    model = fastlr.SGDLogisticRegression(C=np.inf, batch_size=None, tol=None, max_iter=2)
+    with pytest.raises(ValueError, match="above the optimum for these rows"):
+        fastlr.summary(model.fit(X, y), X, y)
+    assert_same_table(fastlr.summary(model.set_params(max_iter=500).fit(X, y), X, y), statsmodels_fit(X, y))
+
+
 def test_too_many_columns_are_refused_unless_only_the_largest_are_wanted():
     X, y = sp.eye(6000, format="csr"), np.arange(6000) % 2
     model = fit(X, y, C=1)
