@@ -90,7 +90,8 @@ class StreamRecipe(Recipe):
         settings = self._settings(parameters)
         trainer = Trainer(settings, classes, data.n_features, sum(counts), is_planned=True)
         with tempfile.TemporaryFile() as scratch:
-            chunks = ShuffledChunks(data.chunks(), scratch, settings.seed)
+            in_order = tqdm(data.chunks(), "shuffling", unit="chunk", leave=False, disable=not self.verbose)
+            chunks = ShuffledChunks(in_order, scratch, settings.seed)
             total = settings.max_iter * sum(counts)
             with tqdm(
                 total=total, desc="fitting", unit="row", unit_scale=True, disable=not self.verbose

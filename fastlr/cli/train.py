@@ -85,6 +85,11 @@ def _connection(scheduler: str | None) -> contextlib.AbstractContextManager[Any]
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
 @click.option("-C", "-c", "C", type=float, help="Inverse strength of the penalty; inf for none. [default: 1]")
 @click.option(
+    "--l1-ratio",
+    type=float,
+    help="The L1 share of the penalty: 1 for lasso, between for elastic net. [default: 0]",
+)
+@click.option(
     "--class-weight",
     metavar="LABEL=WEIGHT",
     multiple=True,
@@ -159,4 +164,7 @@ def train(output: str, scheduler: str | None, more: tuple[str, ...], stream: boo
         seconds = time.perf_counter() - started
         write_model(model, model_file)
     click.echo(f"Fitted in {seconds:.2f} s {_outcome(model.attributes)}.")
+    if parameters.get("l1_ratio"):
+        coef = model.attributes["coef_"]
+        click.echo(f"{(coef != 0).sum():,} of {coef.size:,} coefficients are not zero.")
     click.echo(printable(f"Saved {output}."))

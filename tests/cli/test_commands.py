@@ -44,6 +44,7 @@ def frame(tmp_path, monkeypatch):
     ("options", "parameters"),
     [
         ("", {}),
+        ("-C 0.05 --l1-ratio 1", {"C": 0.05, "l1_ratio": 1}),
         ("-C 0.1 --no-intercept --threshold 0.7", {"C": 0.1, "fit_intercept": False, "threshold": 0.7}),
         ("--class-weight +1=3,-1=.5 --ovr", {"class_weight": {1: 3, -1: 0.5}, "multi_class": "ovr"}),
         ("--class-weight balanced --tol 1e-6", {"class_weight": "balanced", "tol": 1e-6}),
