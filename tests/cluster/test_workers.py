@@ -1,8 +1,10 @@
 """Fits on real worker processes."""
 
+import gc
 import logging
 import os
 import signal
+import time
 
 import dask.array as da
 import numpy as np
@@ -82,6 +84,29 @@ def test_many_results_are_added_up_on_the_workers(client, monkeypatch):
     monkeypatch.setattr(crew, "_FAN_IN", 2)
     X, y = count_problem()
     assert_optimal(LogisticRegression().fit(spread(client, X, [0, 100, 200, 300]), y), X, y)
+
+
+def test_a_fit_leaves_nothing_on_the_workers(client):
+    X, y = gaussian_problem()
+    gc.disable()
+    try:
+        LogisticRegression().fit(da.from_array(X, (50, 5)), y)
+        deadline = time.monotonic() + 30
+        while any(client.has_what().values()) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        assert not any(client.has_what().values())
+    finally:
+        gc.enable()
+
+
+def test_a_fit_may_run_inside_a_task(client):
+    X, y = gaussian_problem()
+    worker = min(client.nthreads())
+
+    def fit():
+        return LogisticRegression().fit(da.from_array(X, (20, 5)), y)
+
+    assert_optimal(client.submit(fit, workers=[worker]).result(timeout=60), X, y)
 
 
 def test_errors_on_workers_reach_the_caller(client):
