@@ -1,5 +1,6 @@
 """The loss of rows that stay on Dask workers. Each call is one round, which adds up the blocks' losses."""
 
+import uuid
 from collections.abc import Callable
 from functools import partial
 from itertools import cycle
@@ -9,6 +10,7 @@ import numpy as np
 
 from fastlr.crew import Crew, add_up
 from fastlr.data.blocks import Holding
+from fastlr.data.matrix import CheckedMatrix
 from fastlr.data.traits import in_units
 from fastlr.objectives.memory import MemoryLoss, _Sums
 from fastlr.objectives.objective import Extent
@@ -18,7 +20,7 @@ _WHOLE_BLOCKS_BYTES = 1 << 26  # preconditioner blocks may be this large if they
 
 
 class Coding(NamedTuple):
-    """How a worker turns its blocks' labels and weights into those of one model."""
+    """How a worker turns its blocks into the rows, labels and weights of one model."""
 
     name: str  # tells models apart
     classes: np.ndarray  # of all blocks, sorted
@@ -26,6 +28,7 @@ class Coding(NamedTuple):
     factors: np.ndarray  # the weight of each class
     weight_unit: float
     seed: int
+    columns: np.ndarray | None = None  # None for all
 
 
 class _PooledSums(_Sums):
@@ -44,6 +47,8 @@ def _losses(holding: Holding, coding: Coding) -> dict[int, MemoryLoss]:
     if holding.cache is None or holding.cache[0] != coding.name:
         holding.cache, losses, n_classes = None, {}, int(coding.labels.max()) + 1
         for index, (matrix, (classes, labels, weight)) in holding.checked.items():
+            if coding.columns is not None:
+                matrix = CheckedMatrix(matrix.source[:, coding.columns], holding.n_threads)
             known = coding.classes.searchsorted(classes)
             weight = in_units(weight * coding.factors[known][labels], coding.weight_unit)
             losses[index] = MemoryLoss(
@@ -88,6 +93,10 @@ class DaskLoss:
         whole = 8 * self.block_extents[0].n_scores * widths[0] ** 2
         nbytes = min(sum(sizes), 8 * whole) if whole <= _WHOLE_BLOCKS_BYTES else 0
         self.extent = Extent(sum(rows), widths[0], sum(entries), nbytes, add_up(totals), min(least))
+
+    def narrowed(self, columns: np.ndarray) -> "DaskLoss":
+        """The loss of these columns alone, which each worker copies out of its own blocks."""
+        return DaskLoss(self._crew, self._coding._replace(name=uuid.uuid4().hex, columns=columns))
 
     def sum_over_blocks(self, task: Callable[[MemoryLoss], Any]) -> Any:
         """Add up `task` of each block's own loss, in one round."""

@@ -62,10 +62,12 @@ def _better_than_origin(objective: Objective, coef: np.ndarray | None) -> Point 
 def _improver(objective: Objective) -> proximal.Improver:
     """What moves the working set of a fit with an L1 penalty."""
     loss = objective.loss
-    if isinstance(loss, MemoryLoss) and not newton.is_exact_step_cheap(objective, _WORKING_SET_PASSES):
-        return coordinate.CoordinateSteps(objective, loss)
-    if newton.exact_flops(objective) == np.inf:
-        raise ValueError("With this many columns and classes, l1_ratio above 0 needs X in memory.")
+    if not newton.is_exact_step_cheap(objective, _WORKING_SET_PASSES):
+        if isinstance(loss, MemoryLoss):
+            return coordinate.CoordinateSteps(objective, loss)
+        from fastlr.solvers.secant import SecantSteps  # it imports Dask
+
+        return SecantSteps(objective)
     steps, columns = ExactSteps(objective), np.arange(loss.extent.n_columns)
     return lambda point, working, goal: steps.propose(point, loss, columns)
 

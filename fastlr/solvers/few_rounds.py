@@ -31,7 +31,9 @@ def _local_fit(whole: Objective, total_weight: float, loss: MemoryLoss) -> tuple
     if not loss.extent.class_totals.all():
         return 0.0, 0.0
     weight = float(loss.extent.class_totals.sum())
-    objective = replace(whole, loss=loss, l2=whole.l2 * weight / total_weight)
+    objective = replace(
+        whole, loss=loss, l2=whole.l2 * weight / total_weight, l1=whole.l1 * weight / total_weight
+    )
     solution = auto.solve(objective, Progress(_LOCAL_TOL, _LOCAL_ITERATIONS))
     return (weight, weight * solution.coef) if solution.ending is Ending.CONVERGED else (0.0, 0.0)
 

@@ -12,6 +12,7 @@ import pytest
 from distributed import futures_of, wait
 
 from fastlr import LogisticRegression, crew
+from tests import reference_l1
 from tests.cluster.blocks import in_blocks
 from tests.reference import assert_optimal, count_problem, gaussian_problem
 
@@ -60,6 +61,14 @@ def test_fit_and_predict(client, make, n_columns, n_classes):
     assert_optimal(model, X, y, weight=weight)
     np.testing.assert_allclose(model.predict_proba(lazy).compute(), model.predict_proba(X))
     assert model.score(lazy, y) == model.score(X, y)
+
+
+def test_a_wide_l1_fit(client):
+    X, y = count_problem(n_rows=400, n_columns=5000)
+    model = LogisticRegression(0.2, 1).fit(in_blocks(X, [0, 100, 250, 400]), y)
+    expected = LogisticRegression(0.2, 1, tol=1e-8).fit(X, y)
+    reached, least = (reference_l1.objective(m.coef_, m.intercept_, X, y, 0.2, 1) for m in (model, expected))
+    assert reached == pytest.approx(least, rel=1e-4)
 
 
 def test_blocks_stay_put_and_traffic_does_not_grow_with_the_rows(client, caplog):

@@ -1,0 +1,73 @@
+"""Fits with an L1 penalty on blocks, by each way of taking steps, against a barrier method."""
+
+import dask.array as da
+import numpy as np
+import pytest
+
+from fastlr import LogisticRegression
+from fastlr.solvers import auto, newton, secant
+from tests.reference import count_problem, gaussian_problem
+from tests.reference_l1 import assert_optimal
+from tests.solvers.test_proximal import one_hot_problem
+
+
+@pytest.fixture(params=["whole Hessian", "working set", "gradients only"])
+def route(request, monkeypatch):
+    """Small problems would all take the first route."""
+    if request.param != "whole Hessian":
+        monkeypatch.setattr(auto, "_improver", secant.SecantSteps)
+    if request.param == "gradients only":
+        monkeypatch.setattr(newton, "exact_flops", lambda *_: np.inf)
+
+
+def check(X, y, C, l1_ratio=1.0, weight=None, fit_intercept=True):
+    lazy = da.from_array(X, (len(y) // 3 + 1, -1), asarray=False)
+    model = LogisticRegression(C, l1_ratio, fit_intercept).fit(lazy, y, weight)
+    assert assert_optimal(model, X, y, C, l1_ratio, weight, fit_intercept) <= model.gap_ + 1e-6
+    return model
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize(
+    ("C", "l1_ratio", "fit_intercept"), [(0.3, 1, True), (1, 0.5, False), (1e4, 0.99, True)]
+)
+def test_weighted_fits_reach_the_optimum_and_report_a_true_gap(route, n_classes, C, l1_ratio, fit_intercept):
+    X, y = count_problem(n_columns=12, n_classes=n_classes)
+    check(X, y, C, l1_ratio, np.random.default_rng(0).exponential(size=len(y)), fit_intercept)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_raw_columns_need_no_scaling(route, n_classes):
+    X, y = gaussian_problem(1, n_classes=n_classes)
+    times = 1.7e9 + np.random.default_rng(1).uniform(0, 3e7, len(y))
+    X = np.column_stack([X * [1e-3, 1, 1e5, 1, 1] + [0, 1e6, 0, 0, 0], times, np.full(len(y), 3.7), 0 * y])
+    assert not check(X, y, 10.0).coef_[:, -2:].any()
+
+
+def test_dependent_columns(route):
+    check(*one_hot_problem(1500, 64), 3.0)
+
+
+def test_zeros_are_exact(route):
+    X, y = count_problem(6)
+    model = check(X, y, 0.2)
+    slopes = 0.2 * np.abs(X.T @ (model.predict_proba(X)[:, 1] - y))
+    assert (slopes < 0.99).any() and not model.coef_[0, slopes < 0.99].any()
+    assert not check(X, y, 1e-4).coef_.any()
+
+
+@pytest.mark.parametrize("n_pairs", [1, 6])
+def test_the_model_is_minimised(n_pairs):
+    rng = np.random.default_rng(n_pairs)
+    curvature, steps = rng.uniform(0.1, 3, 40), rng.normal(size=(n_pairs, 40))
+    steps /= np.sqrt(steps**2 @ curvature)[:, None]
+    pairs = [(step, curvature * step) for step in steps]
+    matrix = np.eye(40) * (pairs[-1][1] @ pairs[-1][1])
+    for step, change in pairs:  # the textbook BFGS update
+        bent = matrix @ step
+        matrix += np.outer(change, change) - np.outer(bent, bent) / (step @ bent)
+    start, slope, l1 = rng.normal(size=40), rng.normal(size=40), np.ones(40)
+    end = secant._minimise_model(pairs, start, slope, l1)
+    slope = slope + matrix @ (end - start)
+    np.testing.assert_allclose(slope[end != 0], -np.sign(end[end != 0]))
+    assert 0.1 < np.abs(slope[end == 0]).max() <= 1
