@@ -9,7 +9,7 @@ import numpy as np
 from fastlr import threads
 from fastlr.data.containers import is_dask
 from fastlr.data.labels import Targets, make_targets
-from fastlr.data.matrix import CheckedMatrix
+from fastlr.data.matrix import CheckedMatrix, compress_if_sparse
 from fastlr.data.traits import float32_norm, in_units
 from fastlr.model import LinearModel
 from fastlr.objectives.memory import MemoryLoss
@@ -85,7 +85,8 @@ def check_problem(X: Any, y: Any, sample_weight: Any, settings: Settings) -> Pro
         from fastlr.dask_problem import DaskProblem  # needs the extra
 
         return DaskProblem(X, y, sample_weight, settings)
-    matrix = CheckedMatrix(X, threads.thread_count(settings.n_jobs))
+    n_threads = threads.thread_count(settings.n_jobs)
+    matrix = CheckedMatrix(compress_if_sparse(X, n_threads), n_threads)
     targets = make_targets(y, matrix.n_rows, sample_weight, settings.class_weight)
     return _MemoryProblem(matrix, targets, settings)
 

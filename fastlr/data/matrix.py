@@ -6,11 +6,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from fastlr import threads
 from fastlr.data.containers import as_rows, check_compressed
 from fastlr.kernels.rows import Csr
-from fastlr.kernels.scan import scan_rows
+from fastlr.kernels.scan import copy_nonzeros, count_nonzeros, scan_rows
 
 LARGEST_VALUE = 1e140  # sums of squares must stay finite
 
@@ -19,6 +20,8 @@ _ROW_WORK = 8
 _THREAD_WORK = 1 << 17  # less than this is done sooner than another thread can be woken
 _CHUNK_WORK = 1 << 23  # some milliseconds: how long Ctrl-C waits
 _CHUNK_SCORES = 1 << 19  # bounds the temporary rows x classes arrays
+# An array with at most this share of non-zeros, in a sample of its rows, is faster to fit as CSR.
+_SPARSE_ENOUGH, _SAMPLED_ROWS, _LEAST_COMPRESSED = 0.15, 128, 1 << 18
 _KERNEL_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 
 
@@ -117,3 +120,24 @@ class CheckedMatrix(Matrix):
             self.raise_fault()
         if not self.is_dense and ones == self.n_entries:
             self.rows = self.rows._replace(data=None)
+
+
+def compress_if_sparse(X: Any, n_threads: int) -> Any:
+    """Return a large array that is mostly zeros, such as one-hot columns, as CSR; other X as `as_rows` does."""
+    X = as_rows(X, n_threads)
+    if not isinstance(X, np.ndarray) or X.size < _LEAST_COMPRESSED or X.shape[1] * _SPARSE_ENOUGH < _ROW_WORK:
+        return X
+    sample = X[:: max(1, len(X) // _SAMPLED_ROWS)]
+    if np.count_nonzero(sample) > _SPARSE_ENOUGH * sample.size:
+        return X
+    dense, indptr, like = Matrix(X), np.zeros(len(X) + 1, np.int64), np.empty(0)
+    shares = dense.shares(n_threads)
+    threads.run(
+        lambda share: [count_nonzeros(dense.rows, like, indptr[1:], *chunk) for chunk in share], shares
+    )
+    count = int(indptr.cumsum(out=indptr)[-1])
+    if count > min(2 * _SPARSE_ENOUGH * X.size, 2**31 - 1):
+        return X
+    arrays = np.empty(count, X.dtype), np.empty(count, np.int32), indptr.astype(np.int32)
+    threads.run(lambda share: [copy_nonzeros(dense.rows, *arrays, *chunk) for chunk in share], shares)
+    return sp.csr_array(arrays, shape=X.shape)

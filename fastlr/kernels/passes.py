@@ -44,14 +44,20 @@ def accumulate_loss(
     intercept: Any,
     tile: Any,
     sums: Any,
+    all_scores: Any,
     start: int,
     stop: int,
 ) -> float:
-    """Return the weighted loss of the rows, and add its gradient to `sums` unless that is None."""
+    """Return the weighted loss of the rows, and add its gradient to `sums` unless that is None.
+
+    Their scores are kept in all_scores[start:stop], unless that is empty.
+    """
     loss = 0.0
     for first in range(start, stop, TILE_ROWS):
         end = min(first + TILE_ROWS, stop)
         tile_scores(X, first, end, coef, intercept, tile)
+        if len(all_scores):
+            copy_rows(tile, 0, all_scores, first, end - first)
         loss += loss_and_residuals(tile, n_classes, labels, weight, first, end - first)
         if sums is not None:
             tile_accumulate(X, first, end, tile, sums, None)

@@ -3,9 +3,11 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from fastlr.kernels.jit import kernel
 from fastlr.kernels.rows import load_values, row_span, rows_are_sound
-from fastlr.kernels.simd import lanes, repeat, total, where
+from fastlr.kernels.simd import element, lanes, repeat, total, where
 
 _CHECKED_ROWS = 64  # rows whose indices are checked in one vector loop
 
@@ -27,3 +29,27 @@ def scan_rows(X: Any, n_columns: int, squared_norms: Any, start: int, stop: int)
                 ones += where(x == 1, 1, 0)
             squared_norms[i] = total(squares)
     return total(ones)
+
+
+@kernel
+def count_nonzeros(X: Any, like: Any, counts: Any, start: int, stop: int) -> None:
+    """counts[i] = how many values of dense row i are not zero. `like` is any float64 array."""
+    for i in range(start, stop):
+        first, end = row_span(X, i)
+        found = repeat(0.0, like)
+        for p in range(first, end, lanes(like)):
+            found += where(load_values(X, p, end - p, like) == 0, 0, 1)
+        counts[i] = total(found)
+
+
+@kernel
+def copy_nonzeros(X: Any, data: Any, indices: Any, indptr: Any, start: int, stop: int) -> None:
+    """Fill in rows [start, stop) of the CSR form of dense X, whose `indptr` is known."""
+    for i in range(start, stop):
+        first, end = row_span(X, i)
+        slot, row_end = np.uintp(indptr[i]), np.uintp(indptr[i + 1])
+        for p in range(first, end):
+            if slot == row_end:
+                break
+            data[slot], indices[slot] = element(X, p), p - first  # a zero is overwritten by the next value
+            slot += np.uintp(element(X, p) != 0)

@@ -68,7 +68,7 @@ class MemoryLoss:
             self._summing_shares = matrix.shares(most_summing, self.n_scores)
         self._tiles = [(tile, spare) for tile, spare in (new_tiles(2, self.n_scores) for _ in self.shares)]
         self._column_squares: np.ndarray | None = None
-        self._scored: tuple[np.ndarray, np.ndarray] | None = None
+        self._scored_coef: np.ndarray | None = None  # what `_scores` belongs to
 
     @property
     def pass_flops(self) -> float:
@@ -82,6 +82,12 @@ class MemoryLoss:
     def _new_rows(self, count: int) -> np.ndarray:
         return np.empty(count if self.n_scores == 1 else (count, self.n_scores))
 
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        """Every row's latest scores, or no row's if they would take too much memory."""
+        fits = 8 * self.matrix.n_rows * self.n_scores <= max(_SCORE_CACHE_BYTES, self.matrix.nbytes)
+        return self._new_rows(self.matrix.n_rows * fits)
+
     def _fill_scores(
         self, coef: np.ndarray, share: Share, out: np.ndarray, start: int, stop: int
     ) -> np.ndarray:
@@ -94,22 +100,17 @@ class MemoryLoss:
         self, coef: np.ndarray, shares: list[Share], step: Callable[[Share, np.ndarray, int, int], Any]
     ) -> list[Any]:
         """Return `step(share, scores, start, stop)` for every chunk of rows, with its scores at `coef`."""
-        known = self._scored is not None and self._scored[0] is coef
-        stored = self._scored[1] if self._scored else None
-        self._scored = None
-        if stored is None and 8 * self.matrix.n_rows * self.n_scores <= max(
-            _SCORE_CACHE_BYTES, self.matrix.nbytes
-        ):
-            stored = self._new_rows(self.matrix.n_rows)
+        stored = self._scores
+        known, self._scored_coef = self._scored_coef is coef and len(stored), None
 
         def visit(share: Share, start: int, stop: int) -> Any:
-            scores = self._new_rows(stop - start) if stored is None else stored[start:stop]
+            scores = self._new_rows(stop - start) if len(stored) == 0 else stored[start:stop]
             return step(
                 share, scores if known else self._fill_scores(coef, share, scores, start, stop), start, stop
             )
 
         results = threads.run(lambda share: [visit(share, *chunk) for chunk in share], shares)
-        self._scored = None if stored is None else (coef, stored)
+        self._scored_coef = coef
         return [result for part in results for result in part]
 
     def value(self, weights: np.ndarray, intercept: np.ndarray) -> float:
@@ -117,25 +118,26 @@ class MemoryLoss:
         dtype = np.float64 if self.n_scores == 1 else weights.dtype
 
         def add(share: Share) -> float:
-            return self._accumulate(weights, intercept, new_tiles(1, self.n_scores, dtype)[0], None, share)
+            tile = new_tiles(1, self.n_scores, dtype)[0]
+            return self._accumulate(share, weights, intercept, tile, None, self._new_rows(0))
 
         return sum(threads.run(add, self.shares))
 
-    def _accumulate(
-        self, weights: np.ndarray, intercept: np.ndarray, tile: np.ndarray, sums: Any, share: Share
-    ) -> float:
-        data = (self.matrix.rows, self.labels, self.weight, self.n_classes)
-        return sum(passes.accumulate_loss(*data, weights, intercept, tile, sums, *chunk) for chunk in share)
+    def _accumulate(self, share: Share, *arguments: Any) -> float:
+        arguments = (self.matrix.rows, self.labels, self.weight, self.n_classes, *arguments)
+        return sum(passes.accumulate_loss(*arguments, *chunk) for chunk in share)
 
     def value_and_gradient(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
-        (weights, intercept), sums = weights_and_intercept(coef), self._sums
+        (weights, intercept), sums, scores = weights_and_intercept(coef), self._sums, self._scores
 
         def add(share: Share) -> float:
-            return self._accumulate(
-                weights, intercept, self._tiles[share.index][0], sums.own[share.index], share
-            )
+            tile = self._tiles[share.index][0]
+            return self._accumulate(share, weights, intercept, tile, sums.own[share.index], scores)
 
-        return sum(threads.run(add, self._summing_shares)), sums.drain()
+        self._scored_coef = None
+        value = sum(threads.run(add, self._summing_shares))
+        self._scored_coef = coef
+        return value, sums.drain()
 
     def hessian_product(self, coef: np.ndarray, direction: np.ndarray) -> np.ndarray:
         data, sums = (self.matrix.rows, self.labels, self.weight, self.n_classes), self._sums

@@ -64,6 +64,15 @@ def test_a_memory_map_and_a_large_transposed_array_fit(tmp_path):
         np.testing.assert_array_equal(LogisticRegression().fit(same, y).coef_, expected)
 
 
+def test_an_array_that_is_mostly_zeros_fits_as_its_csr_form():
+    X = np.random.default_rng(0).normal(size=(4000, 80))
+    X[abs(X) < 1.8] = X[7] = 0
+    y = X[:, 0] + np.random.default_rng(1).normal(size=len(X)) > 0
+    np.testing.assert_array_equal(*(LogisticRegression().fit(same, y).coef_ for same in (X, sp.csr_array(X))))
+    with pytest.raises(ValueError, match="NaN at row 3999, column 79"):
+        LogisticRegression().fit(changed(X, (-1, -1), np.nan), y)
+
+
 @pytest.mark.parametrize("solver", ["auto", "dual"])
 def test_boolean_csr_fits(solver):
     assert_optimal(LogisticRegression(solver=solver).fit(CSR > 0, Y), DENSE > 0, Y)

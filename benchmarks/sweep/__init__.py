@@ -1,0 +1,1 @@
+"""Every interface against its natural rival, on data that nothing was tuned to."""
