@@ -24,6 +24,7 @@ from fastlr.kernels.simd import (
 
 # Past this many cache lines the hardware's own prefetcher has recognised the row.
 _PREFETCHED_LINES = 64
+_STREAM_LEAD = 512  # values to fetch ahead of a pass in order; the hardware alone leaves memory half idle
 
 
 class Csr(NamedTuple):
@@ -69,12 +70,18 @@ def value_at(X: Any, position: Any) -> Any:
     return lambda X, position: np.float64(element(X.data, position))
 
 
+@inline
+def _stream(values: Any, position: int, count: int, like: Any) -> Any:
+    prefetch(values, position + _STREAM_LEAD)
+    return load_as(values, position, count, like)
+
+
 @by_type
 def load_values(X: Any, position: Any, count: Any, like: Any) -> Any:
-    """`simd.load_as` on the stored values."""
+    """`simd.load_as` on the stored values, for a pass that reads them all in order."""
     if is_dense(X):
-        return lambda X, position, count, like: load_as(X, position, count, like)
-    return lambda X, position, count, like: load_as(X.data, position, count, like)
+        return lambda X, position, count, like: _stream(X, position, count, like)
+    return lambda X, position, count, like: _stream(X.data, position, count, like)
 
 
 @by_type
@@ -92,7 +99,7 @@ def row_dot(X: Any, i: Any, coef: Any) -> Any:
         even = odd = repeat(0.0, coef)
         for j in range(0, n_columns, width):
             left = n_columns - j
-            even, odd = odd, even + load_as(X, i * n_columns + j, left, coef) * load_as(coef, j, left, coef)
+            even, odd = odd, even + _stream(X, i * n_columns + j, left, coef) * load_as(coef, j, left, coef)
         return np.float64(total(even + odd))
 
     def sparse(X: Any, i: int, coef: Any) -> float:
@@ -120,7 +127,7 @@ def row_squares_dot(X: Any, i: Any, coef: Any) -> Any:
     def dense(X: Any, i: int, coef: Any) -> float:
         n_columns, sums = X.shape[1], repeat(0.0, coef)
         for j in range(0, n_columns, lanes(coef)):
-            values = load_as(X, i * n_columns + j, n_columns - j, coef)
+            values = _stream(X, i * n_columns + j, n_columns - j, coef)
             sums += values * values * load_as(coef, j, n_columns - j, coef)
         return total(sums)
 
