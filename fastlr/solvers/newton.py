@@ -14,9 +14,10 @@ from fastlr.solvers.line_search import search
 from fastlr.solvers.progress import FINEST_GAP, Ending, Progress, Solution, relative_gap
 
 NAME = "newton"
-_TINY_FLOPS = 3e6  # a step this cheap takes microseconds, so the fit runs on to full precision
+_GATHER_FLOPS = 150  # copying one value for BLAS takes as long as this many
+_TINY_FLOPS = 1e7  # a step this cheap takes microseconds, so the fit runs on to full precision
 _TINY_GAP = 1e-8  # a bound from before the last step, which squares it
-_FREE_FLOPS = 1e8
+_FREE_FLOPS = 1.5e8  # a millisecond: the other methods spend as much on Python alone
 _MOST_EXACT_COEFFICIENTS = 4096  # the Hessian then takes 128 MiB
 _STEEP = 0.2  # well below the 1/e of the slope that a Newton step leaves on a loss's exponential tail
 _FORCING = 0.15  # the residual that conjugate gradients may leave, relative to the gradient
@@ -29,7 +30,8 @@ def exact_flops(objective: Objective, n_columns: int | None = None) -> float:
     """The cost of a step from the Hessian of all columns, or `n_columns`; infinite if that would not fit in memory."""
     extent = objective.loss.extent
     size = ((n_columns or extent.n_columns) + 1) * extent.n_scores
-    return (extent.n_rows + size) * size**2 if size <= _MOST_EXACT_COEFFICIENTS else np.inf
+    flops = extent.n_rows * size * (size + _GATHER_FLOPS) + size**3
+    return flops if size <= _MOST_EXACT_COEFFICIENTS else np.inf
 
 
 def gap_to_reach(objective: Objective, tol: float) -> float:
