@@ -22,6 +22,7 @@ from fastlr.kernels.rows import (
     row_dot,
     row_outer,
     row_scores,
+    row_span,
 )
 from fastlr.kernels.simd import (
     absolute,
@@ -145,7 +146,7 @@ def _visit(
     ) -> None:
         toward_error = 1.0 - 2.0 * label
         old = element(residuals, i)
-        score = row_dot(X, i, coef) + intercept[0]
+        score = row_dot(X, i, coef, row_span(X, upcoming)[0] - row_span(X, i)[0]) + intercept[0]
         new = toward_error * _solve_logistic(toward_error * score, toward_error * old, q)
         residuals[np.uintp(i)] = new
         row_axpy(X, i, rate * (old - new), coef, None)

@@ -19,6 +19,7 @@ from fastlr.kernels.losses import scale_row
 from fastlr.kernels.rows import (
     column_at,
     is_dense,
+    prefetch_entry,
     prefetch_row,
     row_axpy,
     row_dot,
@@ -35,7 +36,6 @@ from fastlr.kernels.simd import (
     load_as,
     maximum,
     minimum,
-    prefetch,
     repeat,
     store,
     total,
@@ -90,7 +90,7 @@ def _sum_of_products(X: Any, i: int, upcoming: int, model: Any) -> float:
     ahead, ahead_end = row_span(X, upcoming)
     a = b = c = d = 0.0
     while p + 8 <= end:
-        _prefetch_entry(X, ahead)
+        prefetch_entry(X, ahead)
         ahead = min(ahead + 8, ahead_end)
         for q in (p, p + 4):
             a += _product(X, q, model)
@@ -102,17 +102,8 @@ def _sum_of_products(X: Any, i: int, upcoming: int, model: Any) -> float:
         a += _product(X, p, model)
         p += 1
     for position in range(ahead, ahead_end + 7, 8):
-        _prefetch_entry(X, min(position, ahead_end - 1))
+        prefetch_entry(X, min(position, ahead_end - 1))
     return (a + b) + (c + d)
-
-
-@by_type
-def _prefetch_entry(X: Any, position: Any) -> Any:
-    def both(X: Any, position: int) -> None:
-        prefetch(X.indices, position)
-        prefetch(X.data, position)
-
-    return (lambda X, position: prefetch(X.indices, position)) if X[0] == types.none else both
 
 
 @by_type
@@ -180,8 +171,7 @@ def score_row(X: Any, i: Any, upcoming: Any, model: Any, spare: Any, scores: Any
     def plain_dense_one(
         X: Any, i: int, upcoming: int, model: Any, spare: Any, scores: Any, slot: int
     ) -> None:
-        prefetch_row(X, upcoming)
-        scores[slot] = row_dot(X, i, model.sums) * (1 / model.clock[SHRINK])
+        scores[slot] = row_dot(X, i, model.sums, (upcoming - i) * X.shape[1]) * (1 / model.clock[SHRINK])
 
     def plain_several(X: Any, i: int, upcoming: int, model: Any, spare: Any, scores: Any, slot: int) -> None:
         prefetch_row(X, upcoming)

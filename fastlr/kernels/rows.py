@@ -23,8 +23,8 @@ from fastlr.kernels.simd import (
 )
 
 # Past this many cache lines the hardware's own prefetcher has recognised the row.
-_PREFETCHED_LINES = 64
-_STREAM_LEAD = 512  # values to fetch ahead of a pass in order; the hardware alone leaves memory half idle
+_PREFETCHED_LINES = 12
+STREAM_LEAD = 512  # values to fetch ahead of a pass in order; the hardware alone leaves memory half idle
 
 
 class Csr(NamedTuple):
@@ -72,7 +72,7 @@ def value_at(X: Any, position: Any) -> Any:
 
 @inline
 def _stream(values: Any, position: int, count: int, like: Any) -> Any:
-    prefetch(values, position + _STREAM_LEAD)
+    prefetch(values, position + STREAM_LEAD)
     return load_as(values, position, count, like)
 
 
@@ -91,22 +91,35 @@ def term(value: Any, squared: Any) -> Any:
 
 
 @by_type
-def row_dot(X: Any, i: Any, coef: Any) -> Any:
-    """x_i . coef, for a 1-D `coef`."""
+def prefetch_entry(X: Any, position: Any) -> Any:
+    """Start fetching the column and value at a position of sparse X."""
 
-    def dense(X: Any, i: int, coef: Any) -> float:
+    def both(X: Any, position: int) -> None:
+        prefetch(X.indices, position)
+        prefetch(X.data, position)
+
+    return (lambda X, position: prefetch(X.indices, position)) if _is_all_ones(X) else both
+
+
+@by_type
+def row_dot(X: Any, i: Any, coef: Any, lead: Any) -> Any:
+    """x_i . coef, for a 1-D `coef`. Meanwhile fetch the entries `lead` positions further on."""
+
+    def dense(X: Any, i: int, coef: Any, lead: int) -> float:
         n_columns, width = X.shape[1], lanes(coef)
         even = odd = repeat(0.0, coef)
         for j in range(0, n_columns, width):
             left = n_columns - j
-            even, odd = odd, even + _stream(X, i * n_columns + j, left, coef) * load_as(coef, j, left, coef)
+            prefetch(X, i * n_columns + j + lead)
+            even, odd = odd, even + load_as(X, i * n_columns + j, left, coef) * load_as(coef, j, left, coef)
         return np.float64(total(even + odd))
 
-    def sparse(X: Any, i: int, coef: Any) -> float:
+    def sparse(X: Any, i: int, coef: Any, lead: int) -> float:
         first, end = row_span(X, i)
         a = b = c = d = 0.0  # four sums, so that no addition waits for the one before it
         p = first
         while p + 4 <= end:
+            prefetch_entry(X, p + lead)
             a += value_at(X, p) * element(coef, element(X.indices, p))
             b += value_at(X, p + 1) * element(coef, element(X.indices, p + 1))
             c += value_at(X, p + 2) * element(coef, element(X.indices, p + 2))

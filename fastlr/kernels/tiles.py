@@ -10,6 +10,7 @@ import numpy as np
 
 from fastlr.kernels.jit import by_type, inline
 from fastlr.kernels.rows import (
+    STREAM_LEAD,
     is_dense,
     prefetch_coefficients,
     row_axpy,
@@ -93,7 +94,7 @@ def tile_scores(X: Any, start: Any, stop: Any, coef: Any, intercept: Any, tile: 
 
     def one_score(X: Any, start: int, stop: int, coef: Any, intercept: Any, tile: Any) -> None:
         for i in range(start, stop):
-            tile[np.uintp(i - start)] = row_dot(X, i, coef) + element(intercept, 0)
+            tile[np.uintp(i - start)] = row_dot(X, i, coef, STREAM_LEAD) + element(intercept, 0)
 
     def sparse(X: Any, start: int, stop: int, coef: Any, intercept: Any, tile: Any) -> None:
         for i in range(start, stop):
