@@ -16,7 +16,7 @@ from benchmarks.race.ladder import Outcome, climb
 from benchmarks.race.results import TARGET_GAP
 from benchmarks.race.runner import TIGHT_TOL
 from benchmarks.scoring import objective
-from benchmarks.sweep.cases import Inputs
+from benchmarks.sweep.cases import Inputs, dense
 from benchmarks.timing import CappedProcess
 
 HEADERS = ["Case", "Fit", "Gap", "scikit-learn's best", "Fit speed-up", "predict_proba", "predict"]
@@ -40,11 +40,19 @@ def _fit_rival(inputs: Inputs, solver: str, tol: float) -> tuple[Any, Any]:
     return model.coef_, model.intercept_
 
 
+def _warmed_up(inputs: Inputs, solvers: list[str]) -> Callable[..., Any]:
+    """Pay for lazy imports, BLAS's threads and the first touch of the data before any clock runs."""
+    for solver in solvers:
+        _fit_rival(dense(500, 20), solver, 0.1)
+    inputs.X.T @ np.ones(len(inputs.y))
+    return partial(_fit_rival, inputs)
+
+
 def _best_rival(
     inputs: Inputs, solvers: list[str], gap: Callable[..., float], cap: float
 ) -> tuple[float, str | None]:
     best, winner = cap, None
-    with CappedProcess(lambda: partial(_fit_rival, inputs), start_method="fork") as process:
+    with CappedProcess(partial(_warmed_up, inputs, solvers), start_method="fork") as process:
 
         def attempt(solver: str, tol: float) -> Outcome:
             nonlocal best, winner

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from fastlr import threads
 
 _COPY_BLOCK_BYTES = 1 << 18  # a block is transposed inside the L2 cache
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _THREADED_COPY_BYTES = 1 << 21
 
 
@@ -15,7 +16,7 @@ class NotNumericError(ValueError, TypeError):
     """X holds something other than numbers. scikit-learn raises either base class, so this is both."""
 
 
-def as_rows(X: Any, n_threads: int) -> Any:
+def as_rows(X: Any, n_threads: int, keeps_fortran: bool = False) -> Any:
     """Return X as a 2-D float array in C order, or as a SciPy CSR matrix whose indices are not checked yet."""
     if not isinstance(X, np.ndarray) and hasattr(X, "columns") and hasattr(X, "sparse"):
         X = X.sparse.to_coo() if all(dtype.fill_value == 0 for dtype in X.dtypes) else X.sparse.to_dense()
@@ -30,7 +31,13 @@ def as_rows(X: Any, n_threads: int) -> Any:
     for length, name in zip(X.shape, ("sample", "feature"), strict=True):
         if length == 0:
             raise ValueError(f"X has 0 {name}(s) (shape={X.shape}) while a minimum of 1 is required.")
-    return _as_c_order(X, n_threads) if isinstance(X, np.ndarray) else _as_csr(X)
+    if not isinstance(X, np.ndarray):
+        return _as_csr(X)
+    flags = X.flags
+    is_in_order = flags.c_contiguous or (
+        keeps_fortran and flags.f_contiguous and X.nbytes >= _COPY_BLOCK_BYTES
+    )
+    return X if is_in_order and flags.aligned and X.dtype in _FLOATS else _copy_in_c_order(X, n_threads)
 
 
 def is_dask(X: Any) -> bool:
@@ -68,9 +75,7 @@ def _as_floats(array: np.ndarray) -> np.ndarray:
     return array.astype(np.float64)
 
 
-def _as_c_order(X: np.ndarray, n_threads: int) -> np.ndarray:
-    if X.dtype in (np.float64, np.float32) and X.flags.c_contiguous and X.flags.aligned:
-        return X
+def _copy_in_c_order(X: np.ndarray, n_threads: int) -> np.ndarray:
     if X.nbytes < _THREADED_COPY_BYTES:
         return np.array(X, np.float32 if X.dtype == np.float32 else np.float64, order="C")
     copy = np.empty(X.shape, np.float32 if np.can_cast(X.dtype, np.float32) else np.float64)

@@ -54,12 +54,12 @@ class Matrix:
     """X in any accepted container. Its indices and values are unchecked, so only `predict_rows` may read it."""
 
     def __init__(self, X: Any, n_threads: int = 1) -> None:
-        self.source = X = as_rows(X, n_threads)
+        self.source = X = as_rows(X, n_threads, keeps_fortran=True)
         self.n_rows, self.n_columns = X.shape
         self.is_dense = isinstance(X, np.ndarray)
         self.rows: Any
         if self.is_dense:
-            self.rows, self.n_entries = read_only(X), X.size
+            self.rows, self.n_entries = read_only(X) if X.flags.c_contiguous else read_only(X.T).T, X.size
         else:
             self.rows = Csr(read_only(X.data), read_only(X.indices), read_only(X.indptr))
             self.n_entries = int(X.indptr[-1])
@@ -109,7 +109,7 @@ class CheckedMatrix(Matrix):
     """X after one threaded pass has checked it and measured its rows. Any kernel may read `rows`."""
 
     def __init__(self, X: Any, n_threads: int = 1) -> None:
-        super().__init__(X, n_threads)
+        super().__init__(as_rows(X, n_threads))
         self.squared_norms = np.empty(self.n_rows)
 
         def scan(share: Share) -> float:

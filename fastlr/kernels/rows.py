@@ -40,6 +40,11 @@ def is_dense(X: Any) -> bool:
     return isinstance(X, types.Array)
 
 
+def is_fortran(X: Any) -> bool:
+    """Whether it is an array stored by columns, which only `tiles.tile_scores` reads."""
+    return is_dense(X) and X.layout == "F"
+
+
 def _is_all_ones(X: Any) -> bool:
     return not is_dense(X) and X[0] == types.none
 
@@ -63,6 +68,8 @@ def column_at(X: Any, position: Any, first: Any) -> Any:
 @by_type
 def value_at(X: Any, position: Any) -> Any:
     """The value at a position, as a float64."""
+    if is_fortran(X):
+        return lambda X, position: np.float64(X[position // X.shape[1], position % X.shape[1]])
     if is_dense(X):
         return lambda X, position: np.float64(element(X, position))
     if _is_all_ones(X):

@@ -12,6 +12,7 @@ from fastlr.kernels.jit import by_type, inline
 from fastlr.kernels.rows import (
     STREAM_LEAD,
     is_dense,
+    is_fortran,
     prefetch_coefficients,
     row_axpy,
     row_dot,
@@ -19,10 +20,11 @@ from fastlr.kernels.rows import (
     row_scores,
     term,
 )
-from fastlr.kernels.simd import aligned_zeros, element, lanes, load, load_as, padded, prefetch, store
+from fastlr.kernels.simd import aligned_zeros, element, lanes, load, load_as, padded, prefetch, repeat, store
 
 TILE_ROWS = 16  # a whole number of vectors of any type
 _STRIP_ROWS = 8  # dense rows that share each load of the coefficients: one register each
+_COLUMN_LEAD = 64  # rows to fetch ahead in each column of an array stored by columns
 
 
 def new_tiles(count: int, n_scores: int, dtype: Any = np.float64) -> np.ndarray:
@@ -37,23 +39,30 @@ def sums_shape(n_columns: int, n_scores: int, dtype: Any = np.float64) -> tuple[
     return (padded(n_columns + 1, dtype),) if n_scores == 1 else (n_columns + 1, padded(n_scores, dtype))
 
 
+@by_type
+def _steps(X: Any) -> Any:
+    """How many positions apart the rows of a dense X are, and its columns."""
+    return (lambda X: (1, X.shape[0])) if is_fortran(X) else (lambda X: (X.shape[1], 1))
+
+
 @inline
 def _strip_scores(X: Any, i: int, coef: Any, intercept: Any, tile: Any, slot: int) -> None:
     """`row_scores` for dense rows i to i + 7."""
     d, stride, width = X.shape[1], coef.shape[1], tile.shape[1]
+    down, across = _steps(X)
     for k in range(0, width, lanes(tile)):
         z0 = z1 = z2 = z3 = z4 = z5 = z6 = z7 = load_as(intercept, k, stride - k, tile)
         for j in range(d):
-            w, p = load_as(coef, j * stride + k, stride - k, tile), i * d + j
-            prefetch(X, (i + _STRIP_ROWS) * d + j * _STRIP_ROWS)  # the next strip
+            w, p = load_as(coef, j * stride + k, stride - k, tile), i * down + j * across
+            prefetch(X, (i + _STRIP_ROWS) * d + j * _STRIP_ROWS if across == 1 else p + _COLUMN_LEAD)
             z0 += element(X, p) * w
-            z1 += element(X, p + d) * w
-            z2 += element(X, p + 2 * d) * w
-            z3 += element(X, p + 3 * d) * w
-            z4 += element(X, p + 4 * d) * w
-            z5 += element(X, p + 5 * d) * w
-            z6 += element(X, p + 6 * d) * w
-            z7 += element(X, p + 7 * d) * w
+            z1 += element(X, p + down) * w
+            z2 += element(X, p + 2 * down) * w
+            z3 += element(X, p + 3 * down) * w
+            z4 += element(X, p + 4 * down) * w
+            z5 += element(X, p + 5 * down) * w
+            z6 += element(X, p + 6 * down) * w
+            z7 += element(X, p + 7 * down) * w
         p = slot * width + k
         store(tile, p, z0)
         store(tile, p + width, z1)
@@ -96,6 +105,14 @@ def tile_scores(X: Any, start: Any, stop: Any, coef: Any, intercept: Any, tile: 
         for i in range(start, stop):
             tile[np.uintp(i - start)] = row_dot(X, i, coef, STREAM_LEAD) + element(intercept, 0)
 
+    def one_score_by_columns(X: Any, start: int, stop: int, coef: Any, intercept: Any, tile: Any) -> None:
+        for i in range(start, stop, lanes(tile)):
+            scores = repeat(element(intercept, 0), tile)
+            for j in range(X.shape[1]):
+                prefetch(X, j * len(X) + i + _COLUMN_LEAD)
+                scores += load_as(X, j * len(X) + i, stop - i, tile) * element(coef, j)
+            store(tile, i - start, scores)
+
     def sparse(X: Any, start: int, stop: int, coef: Any, intercept: Any, tile: Any) -> None:
         for i in range(start, stop):
             prefetch_coefficients(X, i, coef)
@@ -109,7 +126,9 @@ def tile_scores(X: Any, start: Any, stop: Any, coef: Any, intercept: Any, tile: 
         for i in range(rest, stop):
             row_scores(X, i, coef, intercept, tile, i - start)
 
-    return one_score if tile.ndim == 1 else dense if is_dense(X) else sparse
+    if tile.ndim == 1:
+        return one_score_by_columns if is_fortran(X) else one_score
+    return dense if is_dense(X) else sparse
 
 
 @inline

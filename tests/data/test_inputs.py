@@ -64,6 +64,15 @@ def test_a_memory_map_and_a_large_transposed_array_fit(tmp_path):
         np.testing.assert_array_equal(LogisticRegression().fit(same, y).coef_, expected)
 
 
+@pytest.mark.parametrize("n_classes", [2, 9])
+def test_a_large_frame_is_predicted_by_columns_with_the_same_result(n_classes):
+    X, y = gaussian_problem(n_rows=10_003, n_columns=7, n_classes=n_classes)
+    model = LogisticRegression().fit(X, y)
+    np.testing.assert_allclose(model.predict_proba(pd.DataFrame(X)), model.predict_proba(X), rtol=1e-12)
+    with pytest.raises(ValueError, match="NaN at row 10002, column 3"):
+        model.predict(np.asfortranarray(changed(X, (-1, 3), np.nan)))
+
+
 def test_an_array_that_is_mostly_zeros_fits_as_its_csr_form():
     X = np.random.default_rng(0).normal(size=(4000, 80))
     X[abs(X) < 1.8] = X[7] = 0
