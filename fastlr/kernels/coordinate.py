@@ -1,4 +1,4 @@
-"""Coordinate descent on a quadratic model of the loss, plus l1 |w| + l2 / 2 w^2 for each coefficient.
+"""Coordinate descent on a quadratic model of the loss, plus l1 |w| + ridge / 2 w^2 for each coefficient.
 
 Arrays over the rows have one padded row for each score, so that a score's coefficients read adjacent memory.
 """
@@ -24,6 +24,7 @@ class Coordinates(NamedTuple):
     slope: np.ndarray  # of the loss where the model was made, for the centred column
     centre: np.ndarray  # the column's mean, weighted by the curvature
     curvature: np.ndarray
+    ridge: np.ndarray  # l2 plus any damping, whose centre is folded into `slope`
     awake: np.ndarray
 
 
@@ -42,7 +43,6 @@ def sweep(
     model: Any,
     order: Any,
     l1: float,
-    l2: float,
     drowsy: float,
     h: Any,
     u: Any,
@@ -60,7 +60,7 @@ def sweep(
             continue
         j, curvature = model.columns[c], model.curvature[c]
         slope = model.slope[c] + column_dot(A, j, h, u) - model.centre[c] * moved
-        new = _minimiser(w[c], slope, curvature, l1, l2)
+        new = _minimiser(w[c], slope, curvature, l1, model.ridge[c])
         if new != w[c]:
             column_axpy(A, j, new - w[c], u)
             moved += (new - w[c]) * model.centre[c] * state[1]

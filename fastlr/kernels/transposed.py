@@ -11,7 +11,7 @@ from numba import types
 
 from fastlr.kernels.jit import by_type, inline, kernel
 from fastlr.kernels.rows import prefetch_span, row_span, value_at
-from fastlr.kernels.simd import element, lanes, load, load_as, repeat, store, total
+from fastlr.kernels.simd import absolute, element, lanes, load, load_as, repeat, store, total
 
 _PREFETCHED_ENTRIES = 64  # by then the hardware's own prefetcher has recognised the column
 
@@ -189,22 +189,24 @@ def add_columns(A: Any, columns: Any, chosen: Any, factors: Any, u: Any) -> None
 
 @kernel
 def column_moments(A: Any, columns: Any, chosen: Any, residual: Any, h: Any, out: Any) -> None:
-    """out[:, c] = the sums of residual * a, h * a and h * a^2, for each chosen column a = A[:, columns[c]]."""
+    """out[:, c] = the sums of residual * a, h * a, h * a^2 and h * |a|, for each chosen a = A[:, columns[c]]."""
     for c in chosen:
         first, end = _span(A, columns[c])
         if end - first == A.n_rows:
-            slopes = sums = squares = repeat(0.0, h)
+            slopes = sums = squares = sizes = repeat(0.0, h)
             for i in range(0, A.n_rows, lanes(h)):
                 xs = _values(A.values, first + i, A.n_rows - i, h) - element(A.offsets, columns[c])
                 slopes += xs * load(residual, i)
                 sums += xs * load(h, i)
                 squares += xs * load(h, i) * xs
-            slope, summed, squared = total(slopes), total(sums), total(squares)
+                sizes += absolute(xs * load(h, i))
+            slope, summed, squared, size = total(slopes), total(sums), total(squares), total(sizes)
         else:
-            slope = summed = squared = 0.0
+            slope = summed = squared = size = 0.0
             for p in range(first, end):
                 x, i = _value(A.values, p), element(A.rows, p)
                 slope += x * element(residual, i)
                 summed += x * element(h, i)
                 squared += x * element(h, i) * x
-        out[0, c], out[1, c], out[2, c] = slope, summed, squared
+                size += abs(x * element(h, i))
+        out[0, c], out[1, c], out[2, c], out[3, c] = slope, summed, squared, size

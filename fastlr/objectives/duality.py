@@ -29,6 +29,12 @@ class Shape(NamedTuple):
     # Shrinking the residuals by a share e has a divergence of at most (e^2 * first + e * second).
     divergence: tuple[float, float]
 
+    def covering(self, support: np.ndarray) -> "Shape":
+        """With any further non-zeros added, as columns about which nothing is known."""
+        new = support[~np.isin(support, self.coordinates, kind="table")]
+        centre, curvature = (np.pad(known, (0, len(new))) for known in (self.centre, self.curvature))
+        return self._replace(coordinates=np.append(self.coordinates, new), centre=centre, curvature=curvature)
+
 
 def centred_moments(
     sums: np.ndarray, squares: np.ndarray, total: np.ndarray, fit_intercept: bool

@@ -53,7 +53,7 @@ class WorkingColumns:
 
     def moments(self, residual: np.ndarray, h: np.ndarray) -> np.ndarray:
         """See `column_moments`."""
-        out = np.empty((3, len(self.columns)))
+        out = np.empty((4, len(self.columns)))
 
         def fill(task: tuple[int, np.ndarray]) -> None:
             score, piece = task

@@ -25,6 +25,8 @@ _STEPS = 2  # in a round: more save gradients over all columns, and find new non
 _EXPECTED_SWEEPS, _MOST_SWEEPS = 10, 200  # for a step
 _FORCING, _LOOSEST_FORCING = 0.1, 0.5  # the share of the error that a step may leave
 _ROUGH_FORCING = 0.2  # the same, while the working set is known to be too small
+_LEAST_TRUST, _MOST_TRUST = 1.2, 100  # how far one update may move the score of its column's typical row
+_SAFE_MOVE = 6  # trust grows while no row's score moves further than this in a step
 _MOST_PROMISED = 10  # times the objective, by one update: a column whose curvature has gone must not run away
 _AIM = 0.7  # of the gap that would end the fit
 # Flops of matrix multiplication that take as long as sweeping a sparse entry, a dense entry, and an empty score.
@@ -40,6 +42,7 @@ class CoordinateSteps:
         self._random = np.random.default_rng(loss.seed)
         self._blocks: dict[int, HeavyBlock] = {}
         self._exact_steps = ExactSteps(objective)
+        self._trust = _LEAST_TRUST
         self._sweeps = _EXPECTED_SWEEPS  # what a step is worth
 
     def __call__(self, point: Point, working: np.ndarray, goal: float) -> Proposal:
@@ -57,18 +60,17 @@ class CoordinateSteps:
 
     def _descend(self, point: Point, subset: WorkingColumns, goal: float) -> tuple[np.ndarray, Shape]:
         objective, rows, w = self._objective, self._rows, point.coef.take(subset.positions)
-        intercept = point.coef[-1] + subset.sum_by_score(
-            subset.offsets * w
-        )  # for the columns less their offsets
+        intercept = point.coef[-1] + subset.sum_by_score(subset.offsets * w)  # offsets are taken from columns
         subset.multiply(w, intercept, rows.scores)
         value = rows.expand(0.0) + objective.penalty(w)
         for step in range(_STEPS):
-            model, intercept_slope, totals = self._model(subset, value)
+            model, intercept_slope, totals = self._model(subset, w, value)
             shape = Shape(subset.positions, model.centre + subset.offsets, model.curvature, totals, (0, 0))
             forcing = _ROUGH_FORCING
             if goal < np.inf:
                 shape = shape._replace(divergence=rows.divergence(value - objective.penalty(w)))
-                gap = excess(objective, shape, w, model.slope, intercept_slope, w[:0], value, goal) / value
+                slope = model.slope + (model.ridge - objective.l2) * w
+                gap = excess(objective, shape, w, slope, intercept_slope, w[:0], value, goal) / value
                 if step and gap <= _AIM * goal:
                     break
                 forcing = np.clip(_AIM * goal / 2 / max(gap, goal), _FORCING, _LOOSEST_FORCING)
@@ -82,20 +84,23 @@ class CoordinateSteps:
         coef[-1] = intercept - subset.sum_by_score(subset.offsets * w)
         return coef, shape._replace(divergence=rows.divergence(value - objective.penalty(w)))
 
-    def _model(self, subset: WorkingColumns, value: float) -> tuple[Coordinates, np.ndarray, np.ndarray]:
-        """The quadratic model at the rows' scores, and the intercepts' slopes and curvatures."""
-        rows, fit_intercept = self._rows, self._objective.fit_intercept
-        slope, sums, squares = subset.moments(rows.residual, rows.h)
+    def _model(self, subset: WorkingColumns, w: np.ndarray, value: float) -> tuple[Coordinates, np.ndarray, np.ndarray]:
+        """The quadratic model at the rows' scores, and the intercepts' slopes and curvatures.
+
+        Far from the optimum a Newton step overshoots, most of all for a rare class. Each coefficient is therefore
+        damped in proportion to its error, which keeps convergence quadratic.
+        """
+        objective, rows, fit_intercept = self._objective, self._rows, self._objective.fit_intercept
+        slope, sums, squares, sizes = subset.moments(rows.residual, rows.h)
         intercept_slope = rows.residual.sum(axis=1) * fit_intercept
         totals = np.maximum(rows.h.sum(axis=1), LEAST_CURVATURE)
         centre, curvature = centred_moments(sums, squares, totals[subset.scores], fit_intercept)
         slope -= centre * intercept_slope[subset.scores]
-        curvature = np.maximum(curvature, slope * (slope / (_MOST_PROMISED * value)))
-        return (
-            Coordinates(subset.columns, slope, centre, curvature, np.empty(len(slope), bool)),
-            intercept_slope,
-            totals,
-        )
+        error = np.abs(slope + objective.l2 * w + objective.l1 * np.sign(w))
+        typical_value = squares / np.maximum(sizes, LEAST_CURVATURE)
+        damping = error * np.maximum(typical_value / self._trust, error / (_MOST_PROMISED * value))
+        ridge, is_awake = objective.l2 + damping, np.empty(len(w), bool)
+        return Coordinates(subset.columns, slope - damping * w, centre, curvature, ridge, is_awake), intercept_slope, totals
 
     def _search(self, descent: Descent, w: np.ndarray, value: float) -> tuple[float, float]:
         """Move the rows' scores toward the model's minimum. Return the share of the way, and the objective."""
@@ -107,5 +112,7 @@ class CoordinateSteps:
 
         slope = descent.first_order(w, 0 * descent.shift, descent.w, descent.shift)
         length, value = backtrack(attempt, value, min(slope, 0.0)) or (0.0, attempt(0.0)[0])
+        furthest = max(rows.change.max(), -rows.change.min(), _SAFE_MOVE / 3)
+        self._trust = min(max(_LEAST_TRUST, self._trust * _SAFE_MOVE / furthest), _MOST_TRUST)
         rows.scores += rows.change if length == 1 else length * rows.change
         return length, value

@@ -54,7 +54,7 @@ class Descent:
 
     def _sweep(self, orders: list[list[np.ndarray]]) -> None:
         objective, rows, subset = self._objective, self._rows, self._subset
-        penalties, is_softmax = (objective.l1, objective.l2, _DROWSY * objective.l1), rows.n_scores > 1
+        penalties, is_softmax = (objective.l1, _DROWSY * objective.l1), rows.n_scores > 1
         for score, parts in enumerate(orders):
             p, h, change, total = rows.p[score], rows.h[score], rows.change[score], self._totals[score]
             u = self._lead if is_softmax else change
@@ -74,7 +74,7 @@ class Descent:
     def _extrapolate(self, iterates: np.ndarray) -> None:
         """Jump to the mixture of `iterates` whose steps cancel best, keeping the signs, if the model is lower there."""
         objective, rows, subset, model = self._objective, self._rows, self._subset, self._model
-        steps = np.diff(iterates[:, : len(self.w)], axis=0) * np.sqrt(model.curvature + objective.l2)
+        steps = np.diff(iterates[:, : len(self.w)], axis=0) * np.sqrt(model.curvature + model.ridge)
         steps /= np.abs(steps).max()
         gram = steps @ steps.T
         shares = np.linalg.solve(gram + _RIDGE * gram.trace() * np.eye(len(gram)), np.ones(len(gram)))
@@ -96,7 +96,7 @@ class Descent:
         objective, step = self._objective, new_w - w
         centred_shift = new_shift - shift + self._subset.sum_by_score(self._model.centre * step)
         smooth = (
-            self._model.slope + objective.l2 * (w + step / 2)
+            self._model.slope + self._model.ridge * (w + step / 2)
         ) @ step + self._intercept_slope @ centred_shift
         return float(smooth + objective.l1 * (np.abs(new_w) - np.abs(w)).sum())
 
@@ -123,7 +123,7 @@ class Descent:
 
     def run(self, random: np.random.Generator, forcing: float, limit: int) -> int:
         """Sweep until the steps are `forcing` times the size of the first. Return the number of sweeps."""
-        subset, scale = self._subset, self._model.curvature + self._objective.l2
+        subset, scale = self._subset, self._model.curvature + self._model.ridge
         shuffled = [random.permutation(own) for own in subset.of_score]
         orders, iterates = [cut(own, subset.lengths) for own in shuffled], []
         for sweeps in range(1, limit + 1):

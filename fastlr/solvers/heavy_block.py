@@ -65,9 +65,9 @@ class HeavyBlock:
         curvature = model.curvature[self.members]
         self.is_stale |= np.median(np.abs(np.log(curvature / self._curvature))) > math.log(_STALE)
 
-    def _minimise(self, objective: Objective, slope: np.ndarray, w: np.ndarray) -> np.ndarray:
+    def _minimise(self, objective: Objective, ridge: np.ndarray, slope: np.ndarray, w: np.ndarray) -> np.ndarray:
         width, l1 = len(w), np.full(len(w), objective.l1)
-        self._gram.flat[:: width + 1] = self._curvature + objective.l2
+        self._gram.flat[:: width + 1] = self._curvature + ridge
         if width**3 <= _FACTORISED_CELLS_PER_ENTRY * self._entries:
             return minimise_model(self._gram.copy(), slope, l1, w)[0]
         moved, slope = w.copy(), slope.copy()
@@ -93,9 +93,9 @@ class HeavyBlock:
             self._shares,
             n_threads,
         )
-        old = w[members]
-        slope = model.slope[members] + values[members] - centre * state[0] + objective.l2 * old
-        values[members] = step = self._minimise(objective, slope, old) - old
+        old, ridge = w[members], model.ridge[members]
+        slope = model.slope[members] + values[members] - centre * state[0] + ridge * old
+        values[members] = step = self._minimise(objective, ridge, slope, old) - old
 
         def spread(thread: int) -> None:
             self._changes[thread] = 0
@@ -105,7 +105,7 @@ class HeavyBlock:
         change, moved = self._changes[0], float(centre @ step) * state[1]
         for other in self._changes[1:]:
             change += other
-        curved = np.einsum("i,i,i", h, change, change) - moved * moved / state[1] + objective.l2 * step @ step
+        curved = np.einsum("i,i,i", h, change, change) - moved * moved / state[1] + ridge * step @ step
         gain = objective.l1 * (np.abs(old) - np.abs(old + step)).sum() - slope @ step
         length = 1.0
         if curved > _STALE * gain > 0:

@@ -62,6 +62,9 @@ def _level_classes(objective: Objective, coef: np.ndarray, columns: np.ndarray) 
     That changes no probability, so coordinate descent finds it slowly. It is a median (Li and Osher, 2009).
     """
     rows, n_classes = coef[columns], coef.shape[1]
+    pull = objective.l1 * np.sign(rows).sum(axis=1) + objective.l2 * rows.sum(axis=1)
+    is_uneven = np.abs(pull) > objective.l1 * (rows == 0).sum(axis=1)
+    rows, columns = rows[is_uneven], columns[is_uneven]
     imbalance = n_classes - 2.0 * np.arange(n_classes + 1)
     spacing = min(objective.l1 / (objective.l2 * n_classes), 1e300) if objective.l2 else 1e300
     knots = bool(objective.l2) * rows.mean(axis=1, keepdims=True) + spacing * imbalance
@@ -124,8 +127,7 @@ def solve(objective: Objective, point: Point, progress: Progress, improve: Impro
         point, bound = lower or point, bound - decrease
         support, near = _candidates(objective, point)
         if shape is not None and point.coef is coef:
-            shape = shape if np.isin(support, shape.coordinates, kind="table").all() else None
-            bound = _excess(objective, point, shape or measure_shape(objective, point), near, progress.tol)
+            bound = _excess(objective, point, shape.covering(support), near, progress.tol)
         elif not is_exact or (bound > progress.tol * point.value and decrease <= FINEST_GAP * point.value):
             bound = min(bound, _excess(objective, point, measure_shape(objective, point), near, progress.tol))
         gap = relative_gap(point.value, bound)
