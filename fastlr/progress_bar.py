@@ -31,3 +31,21 @@ def gap_bar(tol: float, n_models: int, is_shown: bool) -> Iterator[Callable[[Ste
                 bar.update(int(100 * sum(done) / n_models) - bar.n)
 
         yield show
+
+
+@contextlib.contextmanager
+def count_bar(n_fits: int, is_shown: bool) -> Iterator[Callable[[], None]]:
+    """Yield a callback for each finished fit, which any thread may call."""
+    if not is_shown:
+        yield lambda: None
+        return
+    from tqdm.auto import tqdm
+
+    lock = threading.Lock()
+    with tqdm(total=n_fits, desc="fitting", unit="fit") as bar:
+
+        def advance() -> None:
+            with lock:
+                bar.update()
+
+        yield advance

@@ -21,7 +21,7 @@ from fastlr.solvers.progress import Ending, Progress, Solution, Step
 
 _STRONGEST_PENALTY = 1e150  # the coefficients are zero to any precision, and products stay finite
 _HARMLESS_SCORE_ERROR = 1e-4
-_THREADED_MODELS_ENTRIES = 1 << 16  # below this, one-vs-rest models would only queue for the GIL
+THREADED_MODELS_ENTRIES = 1 << 16  # below this, one-vs-rest models would only queue for the GIL
 
 
 class Fit(NamedTuple):
@@ -58,7 +58,9 @@ class Problem(Protocol):
         """See `auto.solve`."""
 
 
-class _MemoryProblem:
+class MemoryProblem:
+    """A `Problem` in this process."""
+
     solve = staticmethod(auto.solve)
 
     def __init__(self, matrix: CheckedMatrix, targets: Targets, settings: Settings) -> None:
@@ -67,7 +69,7 @@ class _MemoryProblem:
         self.weight_unit = float(weight.max())
         self._weight = in_units(weight, self.weight_unit)
         self._n_threads = threads.thread_count(settings.n_jobs)
-        is_large = matrix.n_entries >= _THREADED_MODELS_ENTRIES
+        is_large = matrix.n_entries >= THREADED_MODELS_ENTRIES
         self.side_by_side = min(len(self.classes), self._n_threads) if is_large else 1
 
     def loss(self, labels: np.ndarray | None, seed: int) -> Loss:
@@ -88,7 +90,7 @@ def check_problem(X: Any, y: Any, sample_weight: Any, settings: Settings) -> Pro
     n_threads = threads.thread_count(settings.n_jobs)
     matrix = CheckedMatrix(compress_if_sparse(X, n_threads), n_threads)
     targets = make_targets(y, matrix.n_rows, sample_weight, settings.class_weight)
-    return _MemoryProblem(matrix, targets, settings)
+    return MemoryProblem(matrix, targets, settings)
 
 
 def train(X: Any, y: Any, sample_weight: Any, settings: Settings, start: LinearModel | None = None) -> Fit:
@@ -100,21 +102,29 @@ def train_checked(
     matrix: CheckedMatrix, targets: Targets, settings: Settings, start: LinearModel | None = None
 ) -> Fit:
     """Fit checked inputs. Class weights are already in `targets`; a subset of rows is a weight of zero on the rest."""
-    return train_problem(_MemoryProblem(matrix, targets, settings), settings, start)
+    return train_problem(MemoryProblem(matrix, targets, settings), settings, start)
+
+
+def model_labels(problem: Problem, settings: Settings) -> list[np.ndarray | None]:
+    """For each model of a fit, the `labels` that `Problem.loss` takes."""
+    n_classes = len(problem.classes)
+    return (
+        list(np.eye(n_classes, dtype=np.int32)) if settings.multi_class == "ovr" and n_classes > 2 else [None]
+    )
 
 
 def train_problem(problem: Problem, settings: Settings, start: LinearModel | None = None) -> Fit:
     """Fit one model, or one for each class against the rest."""
     classes = problem.classes
-    one_vs_rest = settings.multi_class == "ovr" and len(classes) > 2
-    n_models, side_by_side = (len(classes), problem.side_by_side) if one_vs_rest else (1, 1)
+    labels = model_labels(problem, settings)
+    n_models, one_vs_rest = len(labels), len(labels) > 1
+    side_by_side = problem.side_by_side if one_vs_rest else 1
     initial = _initial_coefficients(start, classes, problem.n_columns, settings.fit_intercept)
 
     with threads.single_threaded_blas(), gap_bar(settings.tol, n_models, bool(settings.verbose)) as on_step:
 
         def fit_model(index: int) -> tuple[Solution, list[Step]]:
-            labels = (np.arange(n_models) == index).astype(np.int32) if one_vs_rest else None
-            loss = problem.loss(labels, int(settings.seed) % (1 << 62))
+            loss = problem.loss(labels[index], int(settings.seed) % (1 << 62))
             own_start = initial[:, [index]] if one_vs_rest and initial is not None else initial
             return _minimise(problem, loss, settings, own_start, index, on_step)
 

@@ -84,7 +84,9 @@ class CoordinateSteps:
         coef[-1] = intercept - subset.sum_by_score(subset.offsets * w)
         return coef, shape._replace(divergence=rows.divergence(value - objective.penalty(w)))
 
-    def _model(self, subset: WorkingColumns, w: np.ndarray, value: float) -> tuple[Coordinates, np.ndarray, np.ndarray]:
+    def _model(
+        self, subset: WorkingColumns, w: np.ndarray, value: float
+    ) -> tuple[Coordinates, np.ndarray, np.ndarray]:
         """The quadratic model at the rows' scores, and the intercepts' slopes and curvatures.
 
         Far from the optimum a Newton step overshoots, most of all for a rare class. Each coefficient is therefore
@@ -100,7 +102,11 @@ class CoordinateSteps:
         typical_value = squares / np.maximum(sizes, LEAST_CURVATURE)
         damping = error * np.maximum(typical_value / self._trust, error / (_MOST_PROMISED * value))
         ridge, is_awake = objective.l2 + damping, np.empty(len(w), bool)
-        return Coordinates(subset.columns, slope - damping * w, centre, curvature, ridge, is_awake), intercept_slope, totals
+        return (
+            Coordinates(subset.columns, slope - damping * w, centre, curvature, ridge, is_awake),
+            intercept_slope,
+            totals,
+        )
 
     def _search(self, descent: Descent, w: np.ndarray, value: float) -> tuple[float, float]:
         """Move the rows' scores toward the model's minimum. Return the share of the way, and the objective."""

@@ -73,7 +73,7 @@ class Descent:
 
     def _extrapolate(self, iterates: np.ndarray) -> None:
         """Jump to the mixture of `iterates` whose steps cancel best, keeping the signs, if the model is lower there."""
-        objective, rows, subset, model = self._objective, self._rows, self._subset, self._model
+        rows, subset, model = self._rows, self._subset, self._model
         steps = np.diff(iterates[:, : len(self.w)], axis=0) * np.sqrt(model.curvature + model.ridge)
         steps /= np.abs(steps).max()
         gram = steps @ steps.T

@@ -65,7 +65,9 @@ class HeavyBlock:
         curvature = model.curvature[self.members]
         self.is_stale |= np.median(np.abs(np.log(curvature / self._curvature))) > math.log(_STALE)
 
-    def _minimise(self, objective: Objective, ridge: np.ndarray, slope: np.ndarray, w: np.ndarray) -> np.ndarray:
+    def _minimise(
+        self, objective: Objective, ridge: np.ndarray, slope: np.ndarray, w: np.ndarray
+    ) -> np.ndarray:
         width, l1 = len(w), np.full(len(w), objective.l1)
         self._gram.flat[:: width + 1] = self._curvature + ridge
         if width**3 <= _FACTORISED_CELLS_PER_ENTRY * self._entries:

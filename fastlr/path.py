@@ -1,0 +1,134 @@
+"""Fits along a range of C, each starting from the one before, without scikit-learn."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlr.objectives.objective import Objective
+from fastlr.progress_bar import count_bar
+from fastlr.settings import Settings, require, require_integer
+from fastlr.training import Fit, Problem, check_problem, model_labels, train_problem
+
+_L2_RANGE = (1e-4, 1e4)  # scikit-learn's
+_L1_SPANS = (1e4, 1e12)  # the least and the most that an L1 grid's last C may be, over its first
+# An L1 grid goes on until the penalty is this much weaker than the pull on a typical one of the strongest columns.
+_WEAKNESS, _STRONGEST_COLUMNS = 1e3, 200
+
+
+class RegularizationPath(NamedTuple):
+    """One fit for each C. Every array but `classes` has a row for each, in the order of `Cs`."""
+
+    Cs: np.ndarray
+    coefs: np.ndarray  # (Cs, 1 or classes, columns): each is a `coef_`
+    intercepts: np.ndarray
+    classes: np.ndarray
+    gaps: np.ndarray
+    n_iter: np.ndarray
+
+
+def as_numbers(name: str, values: Any, expected: str) -> np.ndarray:
+    """A parameter that lists one or more numbers, as a new array."""
+    numbers = np.array(values, dtype=object)
+    is_valid = numbers.ndim == 1 and len(numbers) > 0 and np.array(numbers.tolist()).dtype.kind in "iuf"
+    require(name, values, is_valid, expected)
+    return numbers.astype(float)
+
+
+def check_Cs(Cs: Any) -> int | np.ndarray:
+    """The number of values to choose, or the values."""
+    if isinstance(Cs, Integral):
+        require_integer("Cs", Cs, 1)
+        return int(Cs)
+    expected = "a number of values, or a list of positive values of C"
+    values = as_numbers("Cs", Cs, expected)
+    require("Cs", Cs, bool((values > 0).all()), expected)
+    return values
+
+
+def grid(Cs: int | np.ndarray, problem: Problem, settings: Settings) -> np.ndarray:
+    """`Cs` itself, or that many values on a log scale. With L1 the first is the largest that leaves only zeros."""
+    if not isinstance(Cs, int):
+        return Cs
+    if not settings.l1_ratio:
+        return np.geomspace(*_L2_RANGE, Cs)
+    pulls = np.zeros(problem.n_columns)
+    for labels in model_labels(problem, settings):
+        objective = Objective(problem.loss(labels, 0), 0.0, bool(settings.fit_intercept))
+        pulls = np.maximum(pulls, np.abs(objective.evaluate(objective.origin()).gradient[:-1]).max(axis=1))
+    if not pulls.any():
+        return np.geomspace(*_L2_RANGE, Cs)
+    strongest = np.sort(pulls[pulls > 0])[-_STRONGEST_COLUMNS:]
+    span = np.clip(_WEAKNESS * strongest[-1] / np.median(strongest), *_L1_SPANS)
+    first = settings.l1_ratio / strongest[-1] / problem.weight_unit * (1 - 1e-9)  # clear of rounding
+    return first * np.geomspace(1, span, Cs)
+
+
+def walk(problem: Problem, settings: Settings, Cs: np.ndarray) -> Iterator[tuple[int, Fit]]:
+    """Yield each position in `Cs` with its fit, from the strongest penalty to the weakest."""
+    start = None
+    for position in np.argsort(Cs, kind="stable").tolist():
+        fit = train_problem(problem, replace(settings, C=float(Cs[position]), verbose=0), start)
+        yield position, fit
+        start = fit.model
+
+
+def summarise_warnings(found: list[str], n_fits: int) -> str | None:
+    """One warning for all the fits that stopped short."""
+    return f"{len(found)} of {n_fits} fits gave a warning. The first, {found[0]}" if found else None
+
+
+def regularization_path(
+    X: Any,
+    y: Any,
+    Cs: Any = 10,
+    l1_ratio: float = 0.0,
+    *,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    class_weight: Any = None,
+    multi_class: str = "auto",
+    tol: float = 1e-4,
+    max_iter: int = 1000,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> RegularizationPath:
+    """Fit `LogisticRegression`'s objective for each C, to within `tol` of each optimum.
+
+    `Cs` lists the values, in any order, or says how many to choose on a log scale: from 1e-4 to 1e4 or, with
+    `l1_ratio` above 0, from where the first coefficient leaves zero. See `LogisticRegression` for the rest.
+    """
+    Cs = check_Cs(Cs)
+    settings = Settings(
+        1.0,
+        l1_ratio,
+        fit_intercept,
+        class_weight,
+        multi_class,
+        "auto",
+        tol,
+        max_iter,
+        random_state,
+        n_jobs,
+        verbose,
+    )
+    problem = check_problem(X, y, sample_weight, settings)
+    Cs = grid(Cs, problem, settings)
+    n_scores = 1 if len(problem.classes) == 2 else len(problem.classes)
+    coefs, intercepts = np.empty((len(Cs), n_scores, problem.n_columns)), np.empty((len(Cs), n_scores))
+    gaps, n_iter, found = np.empty(len(Cs)), np.empty(len(Cs), np.int32), []
+    with count_bar(len(Cs), bool(verbose)) as advance:
+        for at, fit in walk(problem, settings, Cs):
+            coefs[at], intercepts[at] = fit.model.coef, fit.model.intercept
+            gaps[at], n_iter[at] = fit.gap, fit.n_iter.max()
+            found += [f"at C={Cs[at]:g}: {fit.warning}"] if fit.warning else []
+            advance()
+    if warning := summarise_warnings(found, len(Cs)):
+        from fastlr.estimators.base import ConvergenceWarning  # scikit-learn's, which is slow to import
+
+        warnings.warn(warning, ConvergenceWarning, stacklevel=2)
+    return RegularizationPath(Cs, coefs, intercepts, problem.classes, gaps, n_iter)
