@@ -73,7 +73,8 @@ def excess(
     `w` and the loss's centred `slope` follow `shape.coordinates`. `others` are the slopes of the other zeros.
     """
     l1, l2 = objective.l1, objective.l2
-    blur = max(tol / _REACH, _ROUNDING) * math.sqrt(value) * np.sqrt(shape.curvature)
+    score_rounding = _CENTRING_ROUNDING * np.abs(shape.centre * w).max(initial=0)
+    blur = (max(tol / _REACH, _ROUNDING) * math.sqrt(value) + score_rounding) * np.sqrt(shape.curvature)
     blur += _CENTRING_ROUNDING * shape.intercept_curvature.max() * np.abs(shape.centre)
     slope = slope - np.clip(_violations(w, slope + l2 * w, l1), -blur, blur)
     steepness = np.abs(np.concatenate([slope, others]))

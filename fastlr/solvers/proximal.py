@@ -20,6 +20,7 @@ NAME = "proximal-newton"
 _FIRST_SIZE = 3000  # of the working set: a larger one saves rounds, and transposes more columns
 _GROWTH = 3  # the working set may be this many times the non-zeros
 _NEAR = 0.7  # a zero whose slope is this share of l1 may leave zero as the others move
+_HARMLESS_RISE = 1e-3  # of tol
 _MAX_IDLE_ROUNDS = 30  # that lower neither the objective nor the gap
 
 
@@ -71,12 +72,14 @@ def _level_classes(objective: Objective, coef: np.ndarray, columns: np.ndarray) 
     coef[columns] = rows - np.median(np.hstack([rows, knots]), axis=1, keepdims=True)
 
 
-def _search(objective: Objective, point: Point, coef: np.ndarray, slope: float) -> Point | None:
+def _search(objective: Objective, point: Point, coef: np.ndarray, slope: float, tol: float) -> Point | None:
+    """Large offsets blur the objective, so a last small step may seem to rise. The gap is what judges it."""
+
     def trial(length: float) -> tuple[float, Point]:
         reached = objective.evaluate(coef if length == 1 else point.coef + length * (coef - point.coef))
         return reached.value, reached
 
-    found = backtrack(trial, point.value, slope)
+    found = backtrack(trial, point.value * (1 + _HARMLESS_RISE * tol), slope)
     return found[1] if found else None
 
 
@@ -122,7 +125,7 @@ def solve(objective: Objective, point: Point, progress: Progress, improve: Impro
             bound = decrement + _unseen_gain(objective, point, coef, columns)
         if coef.shape[1] > 1 and not is_exact:
             _level_classes(objective, coef, columns)
-        lower = _search(objective, point, coef, -max(decrement, 0.0))
+        lower = _search(objective, point, coef, -max(decrement, 0.0), progress.tol)
         decrease = point.value - lower.value if lower else 0.0
         point, bound = lower or point, bound - decrease
         support, near = _candidates(objective, point)
