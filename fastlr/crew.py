@@ -113,6 +113,7 @@ class Crew:
         self._blocks, self._settle, self._n_jobs = blocks, settle, n_jobs
         self._client = active_client()
         self.is_remote = self._client is not None
+        self.primer: tuple[Any, ...] = ()  # the arguments of a round that rebuilt residents must see again
         self._residents: dict[str, Any] = {}
         self._held: tuple[Any, Any] | None = None  # a value, and its future
         if self.is_remote:
@@ -128,9 +129,11 @@ class Crew:
         """
         if not self.is_remote:
             return _visit(task, self._resident, held, rest)
-        for _ in range(_MOST_ATTEMPTS):
+        for attempt in range(_MOST_ATTEMPTS):
             try:
-                return self._round(task, held, rest)
+                if attempt and self.primer:
+                    self._round(*self.primer)
+                return self._round(task, held, *rest)
             except (_WorkerLostError, futures.CancelledError):
                 self._regroup()
         raise OSError(
@@ -164,7 +167,7 @@ class Crew:
             arguments = (self._settle, blocks, self._n_jobs or n_threads.get(worker, 1))
             self._residents[worker] = self._client.submit(_settle, *arguments, workers=[worker], pure=False)
 
-    def _round(self, task: Callable[..., Any], held: Any, rest: tuple[Any, ...]) -> Any:
+    def _round(self, task: Callable[..., Any], held: Any, *rest: Any) -> Any:
         name, started = uuid.uuid4().hex, time.perf_counter()
         graph: dict[Any, Any] = {}
         pins: dict[Any, list[str]] = {}
@@ -216,7 +219,8 @@ class Crew:
                     raise _WorkerLostError
             return outcome.result()
         finally:
-            outcome.cancel()
+            if not outcome.done():
+                self._client.cancel(pending)
 
 
 def _settle(settle: Settle, blocks: dict[int, Block], n_jobs: int) -> Any:

@@ -29,7 +29,7 @@ def as_matrix(X: Any) -> Any:
 
 def join(parts: Sequence[Any]) -> Any:
     """One block of rows from its parts, left to right."""
-    parts = [part.tocsr() if hasattr(part, "tocsr") and not sp.issparse(part) else part for part in parts]
+    parts = [part.to_scipy_sparse() if hasattr(part, "to_scipy_sparse") else part for part in parts]
     if len(parts) == 1:
         return parts[0]
     return sp.hstack(parts, format="csr") if sp.issparse(parts[0]) else np.hstack(parts)

@@ -28,6 +28,11 @@ def seed_from(random_state: Any) -> int:
     return int(random_state or 0)
 
 
+def _header(X: Any) -> Any:
+    """X, or for a Dask DataFrame the empty pandas one in which scikit-learn can find its columns' names."""
+    return X._meta if is_dask(X) and hasattr(X, "columns") else X
+
+
 class LinearClassifier(ClassifierMixin, BaseEstimator):
     """A fitted linear model with scikit-learn's prediction methods. Subclasses provide `fit`."""
 
@@ -52,7 +57,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         if not hasattr(X, "columns"):
             return {}
         blank = LinearClassifier()  # a fit that fails must leave this estimator as it was
-        validate_data(blank, X, skip_check_array=True)
+        validate_data(blank, _header(X), skip_check_array=True)
         return {name: value for name, value in vars(blank).items() if name == "feature_names_in_"}
 
     def _adopt(self, attributes: dict[str, Any], warning: str | None = None) -> None:
@@ -74,7 +79,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def _check_names(self, X: Any) -> None:
         if hasattr(X, "columns") or hasattr(self, "feature_names_in_"):
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+            validate_data(self, _header(X), reset=False, skip_check_array=True, ensure_2d=False)
 
     def _checked(self, X: Any) -> tuple[Matrix, int]:
         """X with the fitted columns, and the number of threads for it."""

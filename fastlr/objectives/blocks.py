@@ -84,7 +84,7 @@ class DaskLoss:
     """Implements `objective.Loss`, which documents the methods."""
 
     def __init__(self, crew: Crew, coding: Coding) -> None:
-        self._crew, self._coding = crew, coding
+        self._crew, self._coding, self._is_primed = crew, coding, False
         measured = crew.total(_measure, coding)
         self.block_extents, flops = zip(*(measured[index] for index in sorted(measured)), strict=True)
         rows, widths, entries, sizes, totals, least = zip(*self.block_extents, strict=True)
@@ -112,6 +112,8 @@ class DaskLoss:
         return self._total("hessian_product", coef, direction)
 
     def moments(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if not self._is_primed:  # the first moments decide how a block samples its rows from then on
+            self._crew.primer, self._is_primed = (partial(_sum, "moments"), coef, self._coding), True
         return self._total("moments", coef)
 
     def hessian(self, coef: np.ndarray, centre: np.ndarray) -> np.ndarray:

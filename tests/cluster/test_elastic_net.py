@@ -48,12 +48,12 @@ def test_dependent_columns(route):
     check(*one_hot_problem(1500, 64), 3.0)
 
 
-def test_zeros_are_exact(route):
+def test_zeros_are_exact(route, monkeypatch):
     X, y = count_problem(6)
-    model = check(X, y, 0.2)
-    slopes = 0.2 * np.abs(X.T @ (model.predict_proba(X)[:, 1] - y))
-    assert (slopes < 0.99).any() and not model.coef_[0, slopes < 0.99].any()
     assert not check(X, y, 1e-4).coef_.any()
+    is_zero = check(X, y, 0.2).coef_ == 0
+    monkeypatch.undo()
+    np.testing.assert_array_equal(is_zero, LogisticRegression(0.2, 1).fit(X, y).coef_ == 0)
 
 
 @pytest.mark.parametrize("n_pairs", [1, 6])

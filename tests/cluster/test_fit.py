@@ -91,6 +91,17 @@ def test_filtered_rows_need_no_chunk_sizes():
     assert model.score(lazy[mask], y[keep]) == model.score(X[keep], y[keep])
 
 
+def test_a_dask_dataframe_keeps_its_column_names():
+    frames = pytest.importorskip("dask.dataframe", exc_type=ImportError)
+    X, y = gaussian_problem(n_columns=2)
+    frame = frames.from_dict({"a": X[:, 0], "b": X[:, 1], "y": y}, npartitions=3)
+    model = LogisticRegression().fit(frame[["a", "b"]], frame["y"])
+    assert_optimal(model, X, y)
+    assert model.predict(frame[["a", "b"]]).compute().shape == y.shape
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[["b", "a"]])
+
+
 def test_a_class_without_weight_is_dropped():
     X, y = gaussian_problem(n_classes=3)
     model = LogisticRegression(class_weight={1: 0}).fit(da.from_array(X, (50, 5)), y)

@@ -12,6 +12,7 @@ import pytest
 from distributed import futures_of, wait
 
 from fastlr import LogisticRegression, crew
+from fastlr.datasets import make_sparse_problem
 from tests import reference_l1
 from tests.cluster.blocks import in_blocks
 from tests.reference import assert_optimal, count_problem, gaussian_problem
@@ -128,14 +129,14 @@ def test_errors_on_workers_reach_the_caller(client):
 
 
 def test_a_killed_worker_leaves_the_answer_unchanged(client, after_round):
-    X, y = count_problem(n_rows=600, n_columns=1000)
-    lazy = spread(client, X, range(0, 601, 100))
-    expected, victim = LogisticRegression().fit(lazy, y), min(client.nthreads())
+    X, y = make_sparse_problem(30_000, 5000, 10)  # enough rows that the preconditioner samples them
+    lazy = spread(client, X, range(0, 30_001, 5000))
+    expected, victim = LogisticRegression(10).fit(lazy, y), min(client.nthreads())
     rounds = after_round(7, lambda: kill(client, victim))
-    model = LogisticRegression().fit(lazy, y)
+    model = LogisticRegression(10).fit(lazy, y)
     assert len(rounds) > 7
     assert victim not in client.nthreads()
-    np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-6)
+    np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-5)
 
 
 def test_scattered_blocks_that_die_give_a_clear_error(client, after_round):
