@@ -90,6 +90,7 @@ def dask_ml_client(address: str, peer: str, C: float) -> Callable[[float], Any]:
 
     def fit(tol: float, X: Any = X, y: Any = y, max_iter: int = 100_000) -> Any:
         options = {"normalize": False} | ({"abstol": tol / 100, "reltol": tol} if solver == "admm" else {})
+        tol *= len(y) if solver == "lbfgs" else 1  # it bounds a gradient that is summed over the rows
         model = LogisticRegression(
             C=C, tol=tol, solver=solver, max_iter=max_iter, fit_intercept=False, solver_kwargs=options
         )
@@ -116,7 +117,7 @@ def time_dask_ml(address: str, peer: str, C: float, gap: Score, cap: float) -> d
         return "reached" if runs[tol]["gap"] <= TARGET_GAP else "missed"
 
     with CappedProcess(partial(dask_ml_client, address, peer, C)) as process:
-        tol = climb(attempt, 3e2 if peer.startswith("lbfgs") else 1e-2, loosen=False)
+        tol = climb(attempt, 1e-3)
     closest = min(runs.values(), key=lambda run: run["gap"], default=None)
     return runs[tol] if tol else {"not there after seconds": cap, "closest": closest}
 
