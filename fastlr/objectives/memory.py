@@ -1,7 +1,7 @@
 """The loss of rows that are in this process's memory, on threads."""
 
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -124,8 +124,9 @@ class MemoryLoss:
         return sum(threads.run(add, self.shares))
 
     def _accumulate(self, share: Share, *arguments: Any) -> float:
-        arguments = (self.matrix.rows, self.labels, self.weight, self.n_classes, *arguments)
-        return sum(passes.accumulate_loss(*arguments, *chunk) for chunk in share)
+        data = (self.matrix.rows, self.labels, self.weight, self.n_classes)
+        add = partial(passes.accumulate_loss, *data, *arguments)
+        return sum(add(*chunk) for chunk in share)
 
     def value_and_gradient(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
         (weights, intercept), sums, scores = weights_and_intercept(coef), self._sums, self._scores
