@@ -1,7 +1,7 @@
 """The loss of rows that are in this process's memory, on threads."""
 
 from collections.abc import Callable
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -125,8 +125,8 @@ class MemoryLoss:
 
     def _accumulate(self, share: Share, *arguments: Any) -> float:
         data = (self.matrix.rows, self.labels, self.weight, self.n_classes)
-        add = partial(passes.accumulate_loss, *data, *arguments)
-        return sum(add(*chunk) for chunk in share)
+        add: Callable[..., float] = passes.accumulate_loss
+        return sum(add(*data, *arguments, *chunk) for chunk in share)
 
     def value_and_gradient(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
         (weights, intercept), sums, scores = weights_and_intercept(coef), self._sums, self._scores
