@@ -35,6 +35,7 @@ _HOMES: dict[str, str] = {
     "load_libsvm": "io.libsvm",
     "load_libsvm_shards": "io.shards",
     "load_table": "io.tables",
+    "ops": "ops",
     "plot": "plot",
     "summary": "analysis.inference",
     "save": "estimators.storage",

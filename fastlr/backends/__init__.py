@@ -1,22 +1,37 @@
 """The compared kernels in three implementations, which agree to rounding."""
 
+from functools import cache
 from importlib import import_module
 from typing import Any, Protocol, cast
 
 import numpy as np
 
-from fastlr.data.matrix import CheckedMatrix
+from fastlr.data.matrix import Matrix
 from fastlr.kernels.lazy import Iterate
 from fastlr.settings import require_choice
 
-NAMES = ("numba",)
+NAMES = ("numba", "cython", "numpy")
 
 
 class Backend(Protocol):
-    """What each backend's module defines. Every argument has been checked."""
+    """What each backend's module defines. Arguments have been checked, unless it says otherwise."""
 
-    def rows_of(self, matrix: CheckedMatrix) -> Any:
-        """X in the form that this backend reads."""
+    def sigmoid(self, z: np.ndarray, out: np.ndarray, n_threads: int) -> None:
+        """Fill `out`, which may be `z`. Both are 1-D and contiguous, and have one float dtype."""
+
+    def softmax(self, kind: int, Z: np.ndarray, out: np.ndarray, n_threads: int) -> None:
+        """Likewise for 2-D arrays, and what `kind` names in `kernels.pointwise`. A log-sum-exp is one column."""
+
+    def loss_and_gradient(
+        self, matrix: Matrix, labels: np.ndarray, weight: np.ndarray, coef: np.ndarray, n_threads: int
+    ) -> tuple[float, np.ndarray]:
+        """The weighted loss and its gradient, for `coef` of shape (columns + 1, scores).
+
+        The rows are unchecked: if they are corrupt or a score is not finite, raise or give a loss of NaN.
+        """
+
+    def rows_of(self, matrix: Matrix) -> Any:
+        """X in the form that `descend` reads."""
 
     def descend(
         self,
@@ -32,7 +47,12 @@ class Backend(Protocol):
         """Take one of `steps` for each batch of rows in `order`. Return their weighted loss before their steps."""
 
 
+@cache
+def _load(name: str) -> Backend:
+    return cast(Backend, import_module(f"fastlr.backends.{name}_backend"))
+
+
 def get(name: str) -> Backend:
     """The backend called `name`. An ImportError says why if it is missing."""
     require_choice("backend", name, NAMES)
-    return cast(Backend, import_module(f"fastlr.backends.{name}_backend"))
+    return _load(name)

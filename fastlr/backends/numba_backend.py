@@ -1,16 +1,52 @@
 """The kernels that the rest of fastlr uses. `Backend` documents the functions."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastlr.data.matrix import CheckedMatrix
-from fastlr.kernels import sgd
+from fastlr.backends.parallel import in_parallel, sum_gradients
+from fastlr.data.matrix import Matrix, Share
+from fastlr.kernels import pointwise, sgd
+from fastlr.kernels.gradient import add_gradient
 from fastlr.kernels.lazy import Iterate
 from fastlr.kernels.simd import padded
+from fastlr.kernels.tiles import new_tiles
+from fastlr.objectives.memory import weights_and_intercept
 
 
-def rows_of(matrix: CheckedMatrix) -> Any:
+def sigmoid(z: np.ndarray, out: np.ndarray, n_threads: int) -> None:
+    in_parallel(partial(pointwise.sigmoid_range, z, out), len(z), 1, n_threads)
+
+
+def softmax(kind: int, Z: np.ndarray, out: np.ndarray, n_threads: int) -> None:
+    def fill(start: int, stop: int) -> None:
+        pointwise.softmax_rows(kind, Z, pointwise.new_tile(Z.shape[1]), out.reshape(-1), start, stop)
+
+    in_parallel(fill, len(Z), Z.shape[1], n_threads)
+
+
+def loss_and_gradient(
+    matrix: Matrix, labels: np.ndarray, weight: np.ndarray, coef: np.ndarray, n_threads: int
+) -> tuple[float, np.ndarray]:
+    n_scores = coef.shape[1]
+    arguments = (
+        matrix.rows,
+        matrix.n_columns,
+        labels,
+        weight,
+        max(2, n_scores),
+        *weights_and_intercept(coef),
+    )
+
+    def add(share: Share, sums: np.ndarray) -> float:
+        scratch = (new_tiles(1, n_scores)[0], sums[:, 0] if n_scores == 1 else sums)
+        return sum(add_gradient(*arguments, *scratch, *chunk) for chunk in share)
+
+    return sum_gradients(add, matrix, n_scores, n_threads)
+
+
+def rows_of(matrix: Matrix) -> Any:
     return matrix.rows
 
 

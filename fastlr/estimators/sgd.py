@@ -31,7 +31,7 @@ class SGDLogisticRegression(LinearClassifier):
     max_iter : The most epochs in `fit`.
     tol : `fit` stops after `n_iter_no_change` epochs in a row that lower the objective by less than this
         share. None runs all `max_iter` epochs.
-    backend : Which implementation runs the steps.
+    backend : "numba", "cython" or "numpy". With one seed they agree to rounding.
     eta0, power_t : See `learning_rate`.
     shuffle : Visit the rows of each epoch or chunk in a new random order.
     average : Return the average of the coefficients along the way, later ones counting for more.

@@ -85,19 +85,18 @@ def _product(X: Any, p: Any, model: Any) -> Any:
 
 @inline
 def _sum_of_products(X: Any, i: int, upcoming: int, model: Any) -> float:
-    """Add up `_product` over row i, fetching row `upcoming` a line at a time: a burst would stall the loads."""
+    """Add up `_product` over row i, fetching row `upcoming` bit by bit: a burst would stall the loads."""
     p, end = row_span(X, i)
     ahead, ahead_end = row_span(X, upcoming)
     a = b = c = d = 0.0
-    while p + 8 <= end:
+    while p + 4 <= end:
         prefetch_entry(X, ahead)
-        ahead = min(ahead + 8, ahead_end)
-        for q in (p, p + 4):
-            a += _product(X, q, model)
-            b += _product(X, q + 1, model)
-            c += _product(X, q + 2, model)
-            d += _product(X, q + 3, model)
-        p += 8
+        ahead = min(ahead + 4, ahead_end)
+        a += _product(X, p, model)
+        b += _product(X, p + 1, model)
+        c += _product(X, p + 2, model)
+        d += _product(X, p + 3, model)
+        p += 4
     while p < end:
         a += _product(X, p, model)
         p += 1

@@ -62,7 +62,7 @@ def _write(
 
 
 @inline
-def _are_finite(tile: Any, count: int) -> bool:
+def are_finite(tile: Any, count: int) -> bool:
     size = count * (tile.size // TILE_ROWS)
     zeros = repeat(0.0, tile)
     for position in range(0, size, lanes(tile)):
@@ -92,7 +92,7 @@ def predict_rows(
         if not rows_are_sound(X, first, end, len(coef)):
             return False
         tile_scores(X, first, end, coef, intercept, tile)
-        if not _are_finite(tile, end - first):
+        if not are_finite(tile, end - first):
             return False
         _write(tile, spare, len(intercept), one_vs_rest, output, out, first, end - first)
     return True

@@ -10,7 +10,7 @@ from fastlr.kernels.rows import prefetch_coefficients, prefetch_row_span
 from fastlr.kernels.simd import element, lanes, load, prefetch, store
 
 # How many rows ahead in the shuffled order to fetch a row's label, its entries, and their coefficients.
-_LABEL_LEAD, _ROW_LEAD, _COEF_LEAD = 24, 4, 1
+_LABEL_LEAD, _ROW_LEAD, _COEF_LEAD = 32, 10, 1
 
 
 @by_type
