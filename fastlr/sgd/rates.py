@@ -102,7 +102,7 @@ def top_curvature(
 
 
 def scheduled_steps(rates: np.ndarray, batch_size: int, l2: float, shrink: float) -> np.ndarray:
-    """The steps, in the sense of `kernels.lazy`, that apply falling or constant `rates` to the mean gradients of batches."""
+    """The steps, in the sense of `kernels.lazy`, that apply `rates`, which never rise, to batch means."""
     steps = rates * (shrink / batch_size)
     if l2 and rates[0] == rates[-1]:  # the same product, without waiting for each factor in turn
         steps *= np.exp(np.arange(len(rates)) * math.log1p(rates[0] * l2))
