@@ -47,8 +47,8 @@ class ParquetFormat:
         if copy_from:
             with path.open("wb") as file:
                 shutil.copyfileobj(copy_from, file)
-        self._file = f"read_parquet({_literal(path)}, hive_partitioning=false)"
-        columns = database.execute(f"DESCRIBE FROM {self._file}").fetchall()
+        self._file = f"read_parquet({_literal(path)}, hive_partitioning=false, file_row_number=true)"
+        columns = database.execute(f"DESCRIBE FROM {self._file}").fetchall()[:-1]
         self._n_rows: int = database.execute(f"SELECT count(*) FROM {self._file}").fetchone()[0]
         self.names: list[str] = [column[0] for column in columns]
         self.wordy = {place for place, column in enumerate(columns) if not _NUMERIC_TYPE.fullmatch(column[1])}
@@ -59,10 +59,8 @@ class ParquetFormat:
     def parts(self) -> Iterator[None]:
         step = max(PART_CELLS // len(self.names), 1)
         for start in range(0, self._n_rows, step):
-            self._rows, self.share_read = (
-                f"LIMIT {step} OFFSET {start}",
-                min((start + step) / self._n_rows, 1.0),
-            )
+            self._rows = f"WHERE file_row_number BETWEEN {start} AND {start + step - 1}"
+            self.share_read = min((start + step) / self._n_rows, 1.0)
             yield
 
     def sql(self, numeric: Container[int], decimal: str | None) -> str:

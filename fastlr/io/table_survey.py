@@ -30,13 +30,13 @@ def stray_word(file: str, name: str, cells: Cells, place: int) -> str:
 class ColumnSurvey:
     name: str
     is_categorical: bool
-    is_label: bool = False
     n_rows: int = 0
     n_numbers: int = 0
     n_words: int = 0
     mean: float = 0.0
     first_word: str = ""  # a message about it
-    spellings: dict[str, str] = field(default_factory=dict)  # how each label is first written
+    spellings: dict[str, str] = field(default_factory=dict)  # how each category is first written
+    merged: str = ""  # two spellings of one category
     categories: Counter[str] = field(default_factory=Counter)
 
     def count_cells(self, file: str, cells: Cells, missing: frozenset[str]) -> None:
@@ -52,9 +52,10 @@ class ColumnSurvey:
         keys, codes = cells.categories()
         for key, count in zip(keys, np.bincount(codes, minlength=len(keys)).tolist(), strict=True):
             self.categories[key] += count
-        if self.is_label:
-            for key, text in zip(cells.keys, cells.texts, strict=True):
-                self.spellings.setdefault(key, " ".join(text.split()))
+        for key, text in zip(cells.keys, map(" ".join, map(str.split, cells.texts)), strict=True):
+            first = self.spellings.setdefault(key, text)
+            if first != text and not self.merged and math.isnan(as_number(key)):
+                self.merged = f"spellings such as {reprlib.repr(first)} and {reprlib.repr(text)} count as one"
 
     def refuse_strays(self, n_words: int, n_numbers: int) -> None:
         if not self.is_categorical and 0 < n_words <= STRAY_SHARE * (n_words + n_numbers):
@@ -78,8 +79,11 @@ class ColumnSurvey:
         self.refuse_strays(len(self.categories.keys() - numbers.keys() - missing - {""}), len(numbers))
         ordered = sorted(self.categories, key=lambda key: (key == "", numbers.get(key, math.inf), key))
         self._warn_if_too_many()
-        examples = ", ".join(reprlib.repr(key) if key else "empty" for key in ordered[:3])
+        examples = ", ".join(
+            reprlib.repr(self.spellings.get(key, key)) if key else "empty" for key in ordered[:3]
+        )
         description = f"{len(ordered):,} categories: {examples}" + ", ..." * (len(ordered) > 3)
+        description += f"; {self.merged}" * bool(self.merged)
         description += "; the first is the reference" * has_reference
         return CategoryColumn(self.name, ordered, has_reference), description
 

@@ -62,7 +62,7 @@ class TableReader:
 
         missing = frozenset(self.schema.missing_words)
         surveys = [ColumnSurvey(name, name in categorical) for name in names]
-        labels = ColumnSurvey(target, is_categorical=True, is_label=True)
+        labels = ColumnSurvey(target, is_categorical=True)
         survey_columns(file.name, [*surveys, labels], missing, read_parts)
         if not labels.n_rows:
             raise ValueError(f"{file.name} has no rows with a label.")
@@ -74,6 +74,8 @@ class TableReader:
             raise ValueError(f"{file.name} has no column to learn from besides {target!r}.")
 
     def _learn_classes(self, labels: ColumnSurvey) -> None:
+        if labels.merged:
+            self._warn(f"among the labels, {labels.merged}")
         keys = sorted(labels.categories)
         numbers = [as_number(key) for key in keys]
         is_whole = all(abs(number) < EXACT_INTEGERS and number.is_integer() for number in numbers)

@@ -40,7 +40,7 @@ SAVED_FORMS = {
     "titles": "Fees paid,,,\nLabel,paid\n\n" + CLEAN,
     "empty rows": CLEAN.replace("\n50", "\n  \n\n50") + ",,,\n,,,\n",
     "unnamed column": CLEAN.replace("\n", ",\n"),
-    "case and spaces": CLEAN.replace("50,Oslo,-3,yes", " 50.0, OSLO , -3 ,Yes").replace("paid", "Paid "),
+    "case and spaces": CLEAN.replace("50,Oslo,-3,yes", " 50.0, OSLO , -3 , yes").replace("paid", "Paid "),
     "missing word": CLEAN.replace("\n,", "\nN/A,"),
     "gzip": gzip.compress(CLEAN.encode()),
 }
@@ -140,6 +140,11 @@ def test_an_ambiguous_comma_is_never_guessed():
 def test_measurements_with_units_draw_a_warning():
     with pytest.warns(UserWarning, match="became 150 categories"):
         numbers(*[f"{weight % 150} kg" for weight in range(450)])
+
+
+def test_labels_that_differ_only_in_case_are_merged_with_a_warning():
+    with pytest.warns(UserWarning, match="'Yes' and 'YES' count as one"):
+        assert read("x,paid\n1,Yes\n2,no\n3,YES\n")[1].tolist() == ["Yes", "no", "Yes"]
 
 
 def test_rows_without_a_label_are_left_out_and_counted():
