@@ -11,6 +11,7 @@ from numba.extending import overload, register_jitable
 from fastlr.kernels.elementary import exp_nonpositive
 from fastlr.kernels.jit import inline, kernel
 from fastlr.kernels.losses import sigmoid
+from fastlr.kernels.rows import STREAM_LEAD
 from fastlr.kernels.simd import (
     element,
     lane_numbers,
@@ -20,6 +21,7 @@ from fastlr.kernels.simd import (
     load_as,
     maximum,
     padded,
+    prefetch,
     repeat,
     store,
     total,
@@ -35,6 +37,7 @@ _TILE_NUMBERS = 512  # three copies stay in the L1 cache
 def _fill_sigmoid(z: Any, out: Any, start: int, stop: int) -> None:
     tail = stop - (stop - start) % lanes(out)
     for position in range(start, tail, lanes(out)):
+        prefetch(z, position + STREAM_LEAD)
         store(out, position, sigmoid(load_as(z, position, lanes(out), out)))
     last = sigmoid(load_as(z, tail, stop - tail, out))
     for lane in range(stop - tail):
@@ -52,6 +55,7 @@ def _shift_row(Z: Any, i: int, tile: Any, position: int) -> float:
     """Write row i less its top score, which is returned, from `position` on."""
     n, tops = Z.shape[1], repeat(-np.inf, tile)
     for k in range(0, n, _LANES):
+        prefetch(Z, i * n + k + STREAM_LEAD)
         z = load_as(Z, i * n + k, min(n - k, _LANES), tile)
         tops = maximum(where(lane_numbers(tile) < n - k, z, -np.inf), tops)
     top = largest(tops)
@@ -80,7 +84,10 @@ def _log_total(Z: Any, i: int, top: float, tile: Any, position: int) -> float:
 def _fill_softmax(kind: int, Z: Any, tile: Any, out: Any, start: int, stop: int) -> None:
     """Short rows lie end to end in the tile, so that one loop with full vectors takes their exponentials."""
     n, tile_rows = Z.shape[1], max(1, _TILE_NUMBERS // max(Z.shape[1], 1))
-    exponentials, results, tops = tile.shape[1], 2 * tile.shape[1], tile[3]
+    # A lone row has no neighbour for its last vector to overwrite, so it is worked on in place.
+    result_row, tops = (0 if tile_rows == 1 else 2), tile[3]
+    exponentials = 0 if tile_rows == 1 and kind != LOG_SOFTMAX else tile.shape[1]
+    results = result_row * tile.shape[1]
     for first in range(start, stop, tile_rows):
         count = min(tile_rows, stop - first)
         for r in range(count):
@@ -98,7 +105,7 @@ def _fill_softmax(kind: int, Z: Any, tile: Any, out: Any, start: int, stop: int)
                 continue
             log_total = _log_total(Z, first + r, tops[r], tile, exponentials + r * n)
             if kind == LOGSUMEXP:
-                tile[2, r] = tops[r] + log_total
+                tile[result_row, r] = tops[r] + log_total
             else:
                 for p in range(r * n, (r + 1) * n, _LANES):
                     store(tile, results + p, load(tile, p) - log_total)

@@ -98,14 +98,17 @@ class Descent:
             self._shared_inertia = _SHARED_INERTIA * max(heaviest * longest, 1e-100)
             tally.measured_weight = 0.0  # there are no moments for a later chunk to add to
             return
-        moments = rates.column_moments(matrix, weight, self.n_threads)
-        if tally.moments is not None:
-            moments += tally.moments
+        moments = rates.column_moments(matrix, weight, tally.moments, self.n_threads)
         self._scales, centred, means = rates.measure(moments, tally.measured_weight, settings.fit_intercept)
-        if tally.moments is not None:
-            earlier, *earlier_centre = rates.measure(tally.moments, earlier_weight, settings.fit_intercept)
-            self.coefficients.centre_on(*earlier_centre)
-            self.coefficients.damp(*rates.outgrown(earlier, self._scales))
+        if tally.moments is not None and len(
+            columns := rates.revisable(tally.moments, earlier_weight, moments)
+        ):
+            earlier, was_centred, earlier_means = rates.measure(
+                tally.moments.take(columns, axis=1), earlier_weight, settings.fit_intercept
+            )
+            self.coefficients.centre_on(columns[was_centred], earlier_means)
+            factors = rates.damping(earlier.size, self._scales.size[columns])
+            self.coefficients.damp(columns[factors < 1], factors[factors < 1])
         tally.moments = moments
         self.coefficients.centre_on(centred, means)
         if self._batch_size > 1:

@@ -16,17 +16,20 @@ _CENTRED_ABOVE = (
     0.25  # mean^2 / E[x^2]. Such a column is in at least this share of rows, so centring is cheap
 )
 _VARIANCE_ROUNDING = 1e-12  # of the raw second moment, from which the variance is a difference
+_LEAST_SIZE = 1e-200  # smaller columns count as this large, which keeps their rates finite
 _SAMPLED_ROWS = (1024, 8192)  # for the curvature: a batch's worth, within these bounds
 _SAFE_GROWTH = 2.0  # of a column's scale in one chunk
 _POWER_ITERATIONS = 12
 _ENTRIES_PER_MOMENT = 8  # a thread's private moments must each serve this many entries
 
 
-def column_moments(matrix: CheckedMatrix, weight: np.ndarray, n_threads: int) -> np.ndarray:
-    """The weighted sums of x != 0, x and x^2, as a (3, columns) array."""
+def column_moments(
+    matrix: CheckedMatrix, weight: np.ndarray, earlier: np.ndarray | None, n_threads: int
+) -> np.ndarray:
+    """A new (3, columns) array: `earlier` plus the weighted sums of x != 0, x and x^2."""
 
     def add(share: Share) -> np.ndarray:
-        moments = np.zeros((3, matrix.n_columns))
+        moments = np.zeros((3, matrix.n_columns)) if earlier is None or share.index else earlier.copy()
         for chunk in share:
             add_column_moments(matrix.rows, weight, moments, *chunk)
         return moments
@@ -48,12 +51,13 @@ class Scales(NamedTuple):
 
         They grow as in AdaGrad, with the loss standing in for the squared gradients, which it bounds.
         """
-        first = _FIRST_INERTIA * self.row_length * row_weight
-        noise = _NOISE_INERTIA * math.sqrt(self.row_length * row_weight) * math.sqrt(loss)
-        batch = (
-            batch_curvature / _BATCH_STEP * (self.frequency + 1 / _SAMPLED_ROWS[0]) if batch_curvature else 0
-        )
-        return self.size * (np.sqrt(self.frequency) * noise + (first + batch))
+        inertia = np.sqrt(self.frequency)
+        inertia *= _NOISE_INERTIA * math.sqrt(self.row_length * row_weight) * math.sqrt(loss)
+        inertia += _FIRST_INERTIA * self.row_length * row_weight
+        if batch_curvature:
+            inertia += batch_curvature / _BATCH_STEP * (self.frequency + 1 / _SAMPLED_ROWS[0])
+        inertia *= self.size
+        return inertia
 
     def of_intercept(self) -> "Scales":
         return Scales(1.0, 1.0, self.row_length)
@@ -63,24 +67,31 @@ def measure(
     moments: np.ndarray, total_weight: float, may_centre: bool
 ) -> tuple[Scales, np.ndarray, np.ndarray]:
     """Return the columns' scales, which of them to centre, and their means."""
-    frequency, means, squares = (moments[row] / total_weight for row in (FILLED, SUM, SQUARES))
-    if not math.isfinite(squares.max()):
+    frequency = moments[FILLED] / total_weight
+    with np.errstate(all="ignore"):
+        size = np.fmax(moments[SQUARES] / moments[FILLED], _LEAST_SIZE)  # also for 0 / 0, an empty column
+    if not math.isfinite(size.max()):
         raise ValueError("The weights times the squares of X overflow. Use smaller sample weights.")
-    is_seen = squares > 1e-280
-    centred = np.flatnonzero((means * means > _CENTRED_ABOVE * squares) & is_seen & may_centre)
-    size = np.divide(squares, frequency, out=np.ones_like(squares), where=is_seen)
-    means, squares = means[centred], squares[centred]
+    common = np.flatnonzero(frequency > (_CENTRED_ABOVE if may_centre else math.inf))
+    means, squares = moments[SUM, common] / total_weight, moments[SQUARES, common] / total_weight
+    is_centred = (means * means > _CENTRED_ABOVE * squares) & (squares > _LEAST_SIZE)
+    centred, means, squares = common[is_centred], means[is_centred], squares[is_centred]
     size[centred], frequency[centred] = np.maximum(squares - means**2, _VARIANCE_ROUNDING * squares), 1.0
     return Scales(size, frequency, float(frequency.sum()) + 1), centred, means
 
 
-def outgrown(earlier: Scales, now: Scales) -> tuple[np.ndarray, np.ndarray]:
-    """The columns that a chunk has shown to be far larger than they seemed, and factors for their coefficients.
+def revisable(earlier: np.ndarray, earlier_weight: float, moments: np.ndarray) -> np.ndarray:
+    """The columns measured before that a chunk can have made larger, with all those that were centred."""
+    has_grown = (moments[SQUARES] != earlier[SQUARES]) & (earlier[FILLED] > 0)
+    return np.flatnonzero(has_grown | (earlier[FILLED] > _CENTRED_ABOVE * earlier_weight))
+
+
+def damping(earlier_size: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Factors for the coefficients of columns that a chunk may have shown to be far larger than they seemed.
 
     Left as they are, those would give huge scores, which the new, lower rates could not undo.
     """
-    columns = np.flatnonzero(now.size > _SAFE_GROWTH**2 * earlier.size)
-    return columns, _SAFE_GROWTH * np.sqrt(earlier.size[columns] / now.size[columns])
+    return np.minimum(_SAFE_GROWTH * np.sqrt(earlier_size) / np.sqrt(size), 1.0)
 
 
 def top_curvature(

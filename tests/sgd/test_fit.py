@@ -92,7 +92,11 @@ def test_wide_text_with_one_shared_rate_ends_near_the_optimum():
     assert objective(model.coef_, model.intercept_, X, y) < 1.003 * objective(
         best.coef_, best.intercept_, X, y
     )
-    assert model.partial_fit(X[:100], y[:100]).score(X, y) > best.score(X, y) - 0.02
+    for start in range(0, 100, 10):  # columns that these rows are the first to measure keep what they learnt
+        model.partial_fit(X[start : start + 10], y[start : start + 10])
+    assert objective(model.coef_, model.intercept_, X, y) < 1.03 * objective(
+        best.coef_, best.intercept_, X, y
+    )
 
 
 @pytest.mark.parametrize("l1_ratio", [0.5, 1.0])
