@@ -18,12 +18,14 @@ def require(name: str, value: Any, is_valid: bool, expected: str) -> None:
 
 
 def require_number(name: str, value: Any, low: float, high: float = math.inf) -> None:
-    is_valid = isinstance(value, Real) and low <= float(value) <= high
+    is_valid = isinstance(value, float | Real) and low <= float(value) <= high
     require(name, value, is_valid, f"a number from {low:g} to {high:g}")
 
 
 def require_integer(name: str, value: Any, low: int) -> None:
-    require(name, value, isinstance(value, Integral) and int(value) >= low, f"an integer, at least {low}")
+    require(
+        name, value, isinstance(value, int | Integral) and int(value) >= low, f"an integer, at least {low}"
+    )
 
 
 def require_flag(name: str, value: Any) -> None:

@@ -18,9 +18,8 @@ class NotNumericError(ValueError, TypeError):
 
 def as_rows(X: Any, n_threads: int, keeps_fortran: bool = False) -> Any:
     """Return X as a 2-D float array in C order, or as a SciPy CSR matrix whose indices are not checked yet."""
-    if not isinstance(X, np.ndarray) and hasattr(X, "columns") and hasattr(X, "sparse"):
-        X = X.sparse.to_coo() if all(dtype.fill_value == 0 for dtype in X.dtypes) else X.sparse.to_dense()
-    X = X if sp.issparse(X) else _as_array(X)
+    if type(X) is not np.ndarray or X.dtype.kind != "f":
+        X = X if sp.issparse(X) else _from_table(X)
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported: X must be real.")
     if X.ndim != 2:
@@ -28,9 +27,9 @@ def as_rows(X: Any, n_threads: int, keeps_fortran: bool = False) -> Any:
             f"X must be 2-D, rows by columns, but has shape {X.shape}. Reshape your data: X.reshape(-1, 1) "
             "for a single feature, or X.reshape(1, -1) for a single sample."
         )
-    for length, name in zip(X.shape, ("sample", "feature"), strict=True):
-        if length == 0:
-            raise ValueError(f"X has 0 {name}(s) (shape={X.shape}) while a minimum of 1 is required.")
+    if 0 in X.shape:
+        name = "feature" if X.shape[0] else "sample"
+        raise ValueError(f"X has 0 {name}(s) (shape={X.shape}) while a minimum of 1 is required.")
     if not isinstance(X, np.ndarray):
         return _as_csr(X)
     flags = X.flags
@@ -45,13 +44,19 @@ def is_dask(X: Any) -> bool:
     return type(X).__module__.startswith("dask.")
 
 
-def _as_array(X: Any) -> np.ndarray:
-    if type(X) is np.ndarray and X.dtype.kind == "f":
-        return X
+def _from_table(X: Any) -> Any:
+    """An array of numbers, or a sparse matrix for a sparse DataFrame."""
     if is_dask(X):
         raise ValueError(
             "Only LogisticRegression fits Dask data where it is. To gather X here, pass X.compute()."
         )
+    if (
+        hasattr(X, "iloc")
+        and X.ndim == 2
+        and all(getattr(kind, "fill_value", 1) == 0 for kind in X.dtypes)
+        and X.size
+    ):
+        return X.sparse.to_coo()
     if np.ma.is_masked(X):
         raise ValueError("X has masked (missing) values. Fill them in or drop their rows.")
     try:

@@ -86,7 +86,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         self._check_names(X)
         n_threads = threads.thread_count(self.n_jobs)
         matrix = Matrix(X, n_threads)
-        check_width(matrix, np.shape(self.coef_)[1], type(self).__name__)
+        check_width(matrix, len(self.coef_[0]), type(self).__name__)
         return matrix, n_threads
 
     def _apply(self, method: Callable[..., np.ndarray], X: Any) -> Any:

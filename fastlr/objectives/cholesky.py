@@ -16,8 +16,9 @@ class Cholesky:
     """The factor of a symmetric, positive semi-definite matrix, which is overwritten."""
 
     def __init__(self, matrix: np.ndarray, diagonal: np.ndarray) -> None:
-        """Use `diagonal` in place of the matrix's own."""
-        self._scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
+        """Use `diagonal`, which is overwritten too, in place of the matrix's own."""
+        diagonal[diagonal <= 0] = np.inf  # nothing moves along a direction with no curvature
+        self._scale = diagonal**-0.5
         scale = self._scale.astype(matrix.dtype, copy=False)
         matrix *= scale
         matrix *= scale[:, None]

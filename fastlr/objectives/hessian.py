@@ -22,10 +22,10 @@ def centred_hessian(
         squares, sums, curvature = pooled.diagonal()[:-1], pooled[-1, :-1], pooled[-1, -1]
         if not (objective.fit_intercept and curvature > 0):
             break
-        raw = centre * centre * curvature
-        constant = squares < CONSTANT_BELOW * raw
-        if rounds_left and ((sums / curvature * sums > _OFFSET_LIMIT * squares) & ~constant).any():
-            centre = centre + sums / curvature
+        raw, offset = centre * centre * curvature, sums / curvature
+        is_uncentred, constant = offset * sums > _OFFSET_LIMIT * squares, squares < CONSTANT_BELOW * raw
+        if rounds_left and np.count_nonzero(is_uncentred > constant):
+            centre = centre + offset
             continue
         for column in constant.nonzero()[0]:
             hessian[:, column, :, column] += CONSTANT_CURVATURE * raw[column] * np.eye(len(hessian))

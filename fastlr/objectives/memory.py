@@ -16,7 +16,10 @@ from fastlr.objectives.objective import TRUSTED_SHARE, Extent
 _SCORE_CACHE_BYTES = 1 << 28  # scores that outgrow both this and X are recomputed instead of stored
 _ENTRIES_PER_SUM = 4  # a thread's private sums must each serve this many entries, or adding them up dominates
 _DRAINED_PER_THREAD = 1 << 16
-_GRAM_BLOCK_BYTES = (1 << 19, 1 << 24)  # gathered rows: as few as stay in cache, unless BLAS needs more
+_FEWEST_GATHERED, _MOST_GATHERED = (
+    1 << 16,
+    1 << 21,
+)  # values at a time: as few as stay in cache, unless BLAS needs more
 _GRAM_THREAD_FLOPS = 1e7
 
 
@@ -192,11 +195,12 @@ class MemoryLoss:
         self, rows: np.ndarray, factors: np.ndarray, columns: np.ndarray, centre: np.ndarray, dtype: Any
     ) -> np.ndarray:
         """A.T @ A for the rows A that `gram.gather_rows` describes."""
-        slots = np.full(self.matrix.n_columns, len(columns), np.int32)
-        slots[columns] = np.arange(len(columns))
+        slots = columns
+        if len(columns) < self.matrix.n_columns:
+            slots = np.full(self.matrix.n_columns, len(columns))
+            slots[columns] = np.arange(len(columns))
         width = factors.shape[1] * (len(columns) + 1)
-        fewest, most = (size // (width * np.dtype(dtype).itemsize) for size in _GRAM_BLOCK_BYTES)
-        step = max(fewest, min(2 * width, most))
+        step = max(_FEWEST_GATHERED // width, min(2 * width, _MOST_GATHERED // width))
         block, row = (
             np.empty((min(step, len(rows)), factors.shape[1], len(columns) + 1), dtype),
             np.empty(len(columns) + 1),

@@ -50,16 +50,14 @@ class _Steps:
     def __init__(self, objective: Objective, passes: float) -> None:
         self.objective, self.passes = objective, passes
         self.centre = np.zeros(objective.loss.extent.n_columns)
-
-    @property
-    def are_exact(self) -> bool:
-        return is_exact_step_cheap(self.objective, self.passes)
+        self.are_exact = False  # once they are, they stay so
 
     def find(self, point: Point, enough: float) -> tuple[np.ndarray, float, float]:
         """Return a step, a bound on the decrement, and a duality gap that may be infinite.
 
         A decrement below `enough` would end the fit, so it is measured with more care.
         """
+        self.are_exact = self.are_exact or is_exact_step_cheap(self.objective, self.passes)
         if not self.are_exact:
             return self._conjugate_gradients(
                 point, enough, Preconditioner(self.objective, point.coef, self.passes / 3)
