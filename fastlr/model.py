@@ -64,7 +64,7 @@ class LinearModel(NamedTuple):
         return self.classes.take((self.decision_function(X, n_threads) > boundary).view(np.uint8))
 
     def _apply(self, X: Any, output: int, width: int, n_threads: int) -> np.ndarray:
-        matrix = X if isinstance(X, Matrix) else Matrix(X, n_threads)
+        matrix = X if isinstance(X, Matrix) else Matrix(X, n_threads, only_scored=True)
         n_scores, n_features = self.coef.shape
         check_width(matrix, n_features)
         weights, intercept = (

@@ -51,10 +51,11 @@ class Share:
 
 
 class Matrix:
-    """X in any accepted container. Its indices and values are unchecked, so only `predict_rows` may read it."""
+    """X in any accepted container. Its indices and values are unchecked, so only kernels that check may read it."""
 
-    def __init__(self, X: Any, n_threads: int = 1) -> None:
-        self.source = X = as_rows(X, n_threads, keeps_fortran=True)
+    def __init__(self, X: Any, n_threads: int = 1, only_scored: bool = False) -> None:
+        """A matrix that is `only_scored`, and never added up by rows, may stay in Fortran order."""
+        self.source = X = as_rows(X, n_threads, keeps_fortran=only_scored)
         self.n_rows, self.n_columns = X.shape
         self.is_dense = isinstance(X, np.ndarray)
         self.rows: Any
@@ -109,7 +110,7 @@ class CheckedMatrix(Matrix):
     """X after one threaded pass has checked it and measured its rows. Any kernel may read `rows`."""
 
     def __init__(self, X: Any, n_threads: int = 1) -> None:
-        super().__init__(as_rows(X, n_threads))
+        super().__init__(X, n_threads)
         self.squared_norms = np.empty(self.n_rows)
 
         def scan(share: Share) -> float:

@@ -85,7 +85,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """X with the fitted columns, and the number of threads for it."""
         self._check_names(X)
         n_threads = threads.thread_count(self.n_jobs)
-        matrix = Matrix(X, n_threads)
+        matrix = Matrix(X, n_threads, only_scored=True)
         check_width(matrix, len(self.coef_[0]), type(self).__name__)
         return matrix, n_threads
 

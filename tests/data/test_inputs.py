@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-from fastlr import LogisticRegression
+from fastlr import LogisticRegression, ops
 from tests.reference import assert_optimal, count_problem, gaussian_problem
 
 CSR, Y = count_problem(n_rows=120, n_columns=12)
@@ -71,6 +71,14 @@ def test_a_large_frame_is_predicted_by_columns_with_the_same_result(n_classes):
     np.testing.assert_allclose(model.predict_proba(pd.DataFrame(X)), model.predict_proba(X), rtol=1e-12)
     with pytest.raises(ValueError, match="NaN at row 10002, column 3"):
         model.predict(np.asfortranarray(changed(X, (-1, 3), np.nan)))
+
+
+def test_the_gradient_of_a_large_fortran_array_is_that_of_its_rows():
+    X, y = gaussian_problem(n_rows=10_003, n_columns=7)
+    by_rows, by_columns = (
+        ops.loss_and_gradient(np.ones(7), same, y)[1] for same in (X, np.asfortranarray(X))
+    )
+    np.testing.assert_array_equal(by_columns, by_rows)
 
 
 def test_an_array_that_is_mostly_zeros_fits_as_its_csr_form():
