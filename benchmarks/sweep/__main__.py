@@ -1,11 +1,11 @@
-"""python -m benchmarks.sweep [WORD ...]: the cases whose names contain one of the words, or all of them."""
+"""python -m benchmarks.sweep [WORD ...]: the fits whose names contain a word, and the other "calls"; or all."""
 
 import sys
 
 import click
 from tabulate import tabulate
 
-from benchmarks.sweep import fits
+from benchmarks.sweep import calls, fits
 from benchmarks.sweep.cases import CASES
 
 
@@ -20,7 +20,9 @@ def main(words: tuple[str, ...], cap_ratio: float) -> None:
         if not words or any(word in name for word in words):
             rows.append(fits.measure(name, make(), cap_ratio))
             print(" | ".join(rows[-1]), file=sys.stderr)
-    print(tabulate(rows, fits.HEADERS, "github", disable_numparse=True))
+    print(tabulate(rows, fits.HEADERS, "github", disable_numparse=True), end="\n\n")
+    if not words or "calls" in words:
+        print(tabulate(calls.measure(), calls.HEADERS, "github", disable_numparse=True))
 
 
 if __name__ == "__main__":
