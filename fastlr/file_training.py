@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
 
+from fastlr.cross_validation import Search, cross_validate
 from fastlr.data.labels import class_factors
 from fastlr.io.chunks import ShuffledChunks
 from fastlr.io.data_files import TrainingData
@@ -72,6 +73,27 @@ class Recipe:
     def _fit_rows(self, X: Any, y: Any, parameters: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
         fit = train(X, y, None, self._settings(parameters))
         return fit.attributes(), fit.warning
+
+
+class SearchRecipe(Recipe):
+    """Choose C and l1_ratio by cross-validation, then fit all the rows."""
+
+    estimator = "LogisticRegressionCV"
+    _SEARCHED = ("Cs", "l1_ratios", "cv")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("C", "l1_ratio"):
+            for value in self.parameters.get(f"{name}s", ()):
+                self._settings({name: value})
+
+    def _settings(self, parameters: dict[str, Any]) -> Any:
+        return super()._settings({name: parameters[name] for name in parameters.keys() - self._SEARCHED})
+
+    def _fit_rows(self, X: Any, y: Any, parameters: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
+        search = Search(**{name: parameters[name] for name in parameters.keys() & self._SEARCHED})
+        fitted, warning = cross_validate(X, y, None, self._settings(parameters), search)
+        return fitted | {"coefs_paths_": None}, warning  # every fold's coefficients would dwarf the model
 
 
 class StreamRecipe(Recipe):

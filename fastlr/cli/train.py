@@ -14,6 +14,7 @@ from fastlr.cli.reporting import printable, reading_bar
 
 if TYPE_CHECKING:
     from fastlr.io.data_files import TrainingData
+    from fastlr.io.model_file import StoredModel
 
 _STREAM_EPOCHS = 5  # more end nearer the optimum, and each reads all the rows from disk
 _LISTED_CLASSES = 10
@@ -49,20 +50,49 @@ def _describe(data: "TrainingData") -> None:
     )
 
 
-def _recipe(parameters: dict[str, Any], stream: bool, n_jobs: int | None) -> Any:
-    from fastlr.file_training import Recipe, StreamRecipe
+def _recipe(parameters: dict[str, Any], stream: bool, has_shards: bool, n_jobs: int | None) -> Any:
+    from fastlr.file_training import Recipe, SearchRecipe, StreamRecipe
 
-    if not stream:
-        return Recipe(parameters, n_jobs, sys.stderr.isatty())
-    if "multi_class" in parameters:
-        raise click.UsageError("--stream cannot be combined with --ovr.")
-    return StreamRecipe({"max_iter": _STREAM_EPOCHS, "tol": None} | parameters, n_jobs, sys.stderr.isatty())
+    if stream and parameters.keys() & {"multi_class", "cv"}:
+        raise click.UsageError("--stream cannot be combined with --ovr or --cv.")
+    if "cv" in parameters:
+        if has_shards:
+            raise click.UsageError("--cv needs one file, not shards.")
+        return SearchRecipe(parameters, n_jobs, sys.stderr.isatty())
+    parameters = parameters.copy()
+    for name in ("C", "l1_ratio"):
+        for value in (values := parameters.pop(f"{name}s", ())):
+            if len(values) > 1:
+                raise click.UsageError("Several values of -C or --l1-ratio need --cv to choose among them.")
+            parameters[name] = value
+    if stream:
+        return StreamRecipe(
+            {"max_iter": _STREAM_EPOCHS, "tol": None} | parameters, n_jobs, sys.stderr.isatty()
+        )
+    return Recipe(parameters, n_jobs, sys.stderr.isatty())
 
 
-def _outcome(fitted: dict[str, Any]) -> str:
-    if "gap_" not in fitted:
-        return f"({fitted['n_iter_']} epochs of gradient descent)"
-    return f"({fitted['solver_']}), within {fitted['gap_']:.1e} of the optimum"
+def _describe_fit(model: "StoredModel", seconds: float) -> None:
+    import numpy as np
+
+    fitted = model.attributes
+    if "scores_" in fitted:
+        losses = -np.nanmean(fitted["scores_"], axis=0)
+        click.echo(f"{'C':>10}  {'l1_ratio':>8}  held-out log loss")
+        for (row, column), loss in np.ndenumerate(losses):
+            C, l1_ratio = fitted["Cs_"][column], fitted["l1_ratios_"][row]
+            is_chosen = (fitted["C_"], fitted["l1_ratio_"]) == (C, l1_ratio)
+            click.echo(f"{C:10.4g}  {l1_ratio:8.3g}  {loss:.5f}" + "  chosen" * is_chosen)
+    if "gap_" in fitted:
+        click.echo(
+            f"Fitted in {seconds:.2f} s ({fitted['solver_']}), within {fitted['gap_']:.1e} of the optimum."
+        )
+    else:
+        click.echo(f"Fitted in {seconds:.2f} s ({fitted['n_iter_']} epochs of gradient descent).")
+    if fitted.get("l1_ratio_", model.parameters.get("l1_ratio")):
+        click.echo(
+            f"{np.count_nonzero(fitted['coef_']):,} of {fitted['coef_'].size:,} coefficients are not zero."
+        )
 
 
 def _shards(first: Any, more: tuple[str, ...]) -> list[str]:
@@ -83,11 +113,26 @@ def _connection(scheduler: str | None) -> contextlib.AbstractContextManager[Any]
 
 @click.command()
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
-@click.option("-C", "-c", "C", type=float, help="Inverse strength of the penalty; inf for none. [default: 1]")
+@click.option(
+    "-C",
+    "-c",
+    "Cs",
+    type=float,
+    multiple=True,
+    help="Inverse strength of the penalty; inf for none. [default: 1]",
+)
 @click.option(
     "--l1-ratio",
+    "l1_ratios",
+    multiple=True,
     type=float,
     help="The L1 share of the penalty: 1 for lasso, between for elastic net. [default: 0]",
+)
+@click.option(
+    "--cv",
+    type=click.IntRange(2),
+    metavar="FOLDS",
+    help="Choose C by cross-validation: among ten values, or among those of a repeated -C and --l1-ratio.",
 )
 @click.option(
     "--class-weight",
@@ -140,6 +185,7 @@ def train(output: str, scheduler: str | None, more: tuple[str, ...], stream: boo
 
     \b
       fastlr train mail.svm -o spam.model -C 10
+      fastlr train mail.svm -o small.model --l1-ratio 1 --cv 5
       fastlr train customers.csv -o churn.model --target churned --drop id
       fastlr train "part-*.svm" -o clicks.model --scheduler tcp://10.0.0.1:8786
     """
@@ -150,21 +196,19 @@ def train(output: str, scheduler: str | None, more: tuple[str, ...], stream: boo
     from fastlr.io.streams import replacing
 
     reading = {field.name: options.pop(field.name) for field in fields(DataFile) if field.name in options}
-    parameters = {name: value for name, value in options.items() if value is not None}
-    recipe = _recipe(parameters, stream, reading["n_jobs"])
-    shards = _shards(reading["source"], more) if scheduler or more or is_pattern(reading["source"]) else []
+    parameters = {name: value for name, value in options.items() if value not in (None, ())}
+    has_shards = bool(scheduler or more or is_pattern(reading["source"]))
+    recipe = _recipe(parameters, stream, has_shards, reading["n_jobs"])
+    shards = _shards(reading["source"], more) if has_shards else []
     refuse_overwriting(output, *shards or [reading["source"]])
     with replacing(output) as model_file, _connection(scheduler):
         with reading_bar("reading") as on_progress:
             file = DataFile(**reading, shards=shards, on_progress=on_progress)
-            data = open_for_training(file, stream, math.isfinite(parameters.get("C", 1)))
+            data = open_for_training(file, stream, math.isfinite(min(parameters.get("Cs", [1]))))
         _describe(data)
         started = time.perf_counter()
         model = recipe.fit(data)
         seconds = time.perf_counter() - started
         write_model(model, model_file)
-    click.echo(f"Fitted in {seconds:.2f} s {_outcome(model.attributes)}.")
-    if parameters.get("l1_ratio"):
-        coef = model.attributes["coef_"]
-        click.echo(f"{(coef != 0).sum():,} of {coef.size:,} coefficients are not zero.")
+    _describe_fit(model, seconds)
     click.echo(printable(f"Saved {output}."))

@@ -62,6 +62,21 @@ def test_commands_agree_with_the_estimator(options, parameters):
     assert np.array_equal(np.loadtxt("p.csv", delimiter=",", skiprows=1), expected.predict_proba(X))
 
 
+@pytest.mark.parametrize(
+    ("options", "parameters"),
+    [("", {}), ("-C 0.01 -C 1 --l1-ratio 0 --l1-ratio 1", {"Cs": (0.01, 1), "l1_ratios": (0, 1)})],
+)
+def test_cross_validation_chooses_as_the_estimator_does(options, parameters):
+    (chosen,) = [
+        line for line in output_of(f"train data.svm -o m --cv 3 {options}").splitlines() if "chosen" in line
+    ]
+    expected = fastlr.LogisticRegressionCV(cv=3, **parameters).fit(*fastlr.load_libsvm("data.svm"))
+    model = fastlr.load("m")
+    assert float(chosen.split()[0]) == pytest.approx(expected.C_, rel=1e-3)
+    assert model.get_params() == expected.get_params()
+    assert np.array_equal(model.coef_, expected.coef_)
+
+
 def test_an_unpenalised_table_is_coded_against_a_reference_level(frame):
     report = output_of("train data.csv -o m --target y --categorical rank --drop b -C inf")
     assert "3 categories: '1', '2', '3'; the first is the reference" in report
@@ -152,6 +167,8 @@ def test_a_model_from_python_reads_a_table_by_its_feature_names(frame):
         ("train data.csv -o out --target y --encoding klingon", None, "not a known encoding"),
         ("train - -o out --stream", "1 1:1", "needs a file"),
         ("train data.svm -o out --stream --ovr", None, "cannot be combined"),
+        ("train data.svm -o out -C 1 -C 2", None, "need --cv"),
+        ("train - -o out --cv 3 --l1-ratio 2", "never read", "l1_ratio must be"),
         ("train - -o out", "", "has no rows"),
         ("train - -o out", "1 1:1\n1 1:2\n", "only one class"),
         ("train - -o out", "1 1:1\n\x1b[2J 1:x\n", "line 2"),
@@ -185,6 +202,7 @@ def test_train_and_predict_never_import_scikit_learn():
         "train data.csv -o m --target y",
         "predict m data.csv",
         "train data.svm -o m --stream",
+        "train data.svm -o m --cv 2 --l1-ratio 1",
         "train data.svm -o m",
         "predict m data.svm",
     ]

@@ -4,12 +4,14 @@ import io
 import json
 import pickle
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 
 import fastlr
@@ -17,6 +19,7 @@ from fastlr.io.stored_values import pack, unpack
 from fastlr.io.streams import replacing
 
 X, y = load_iris(return_X_y=True)
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
 @pytest.fixture
@@ -44,6 +47,8 @@ def rewrite(path, edit=lambda document: None, members=()):
     ("model", "features", "labels"),
     [
         (fastlr.LogisticRegression(), X, y),
+        (fastlr.LogisticRegressionCV(Cs=np.array([0.1, 1]), l1_ratios=(0, 1), cv=2), X, y),
+        (fastlr.SGDLogisticRegression(max_iter=3, tol=None), X, y),
         (fastlr.LogisticRegression(multi_class="ovr"), X.astype(np.float32), np.array(["a", "é", "c"])[y]),
         (fastlr.LogisticRegression(np.inf, threshold=0.3, class_weight={True: 2}), X, y == 1),
         (fastlr.LogisticRegression(), pd.DataFrame(X, columns=list("abcd")), pd.Series(y).map(str)),
@@ -86,6 +91,25 @@ def test_values_survive_json_and_arrays(value):
 def test_a_random_generator_goes_on_where_it_was(generator, path):
     copy = reloaded(fastlr.LogisticRegression(random_state=generator).fit(X, y), path)
     assert copy.random_state.random() == generator.random()
+
+
+def test_a_parameter_that_is_code_is_left_out_and_fails_a_refit(path):
+    model = fastlr.LogisticRegressionCV(Cs=2, cv=StratifiedKFold(2)).fit(X, y)
+    copy = reloaded(model, path)
+    assert np.array_equal(copy.predict(X), model.predict(X))
+    with pytest.raises(ValueError, match="<not saved: StratifiedKFold>"):
+        copy.fit(X, y)
+
+
+@pytest.mark.parametrize("name", ["table", "search", "descent"])
+def test_files_of_format_version_1_keep_their_predictions(name):
+    """The fixtures stand for users' files: never write them again."""
+    model = fastlr.load(FIXTURES / f"version-1-{name}.model")
+    features, labels, _ = fastlr.load_table(FIXTURES / "rows.csv", "plan", schema=model.table_schema_)
+    expected = np.loadtxt(FIXTURES / f"version-1-{name}.csv", delimiter=",", skiprows=1)
+    np.testing.assert_allclose(model.predict_proba(features), expected, rtol=1e-12)
+    again = model.partial_fit if name == "descent" else model.fit
+    assert np.mean(again(features, labels).predict(features) == labels) > 0.5
 
 
 def test_a_mostly_zero_model_is_small(path):
