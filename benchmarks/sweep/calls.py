@@ -31,7 +31,7 @@ def _pairs(X: Any, y: np.ndarray, folder: Path) -> dict[tuple[str, str], tuple[C
     model = fastlr.LogisticRegression().fit(X, y)
     twin, scores = model.to_sklearn(), model.predict_log_proba(X)
     text, stored, pickled = folder / "data.svm", folder / "model", folder / "pickle"
-    dump_svmlight_file(X, y, str(text))
+    dump_svmlight_file(X, y, str(text), zero_based=False)
     streamed, their_streamed = fastlr.SGDLogisticRegression(), linear_model.SGDClassifier("log_loss")
 
     def their_path() -> None:
