@@ -38,3 +38,9 @@ def test_smaller_batches_descend_further_and_softmax_beats_one_vs_rest(run):
     batch, mini_batch, per_sample = (model.history_[-1].objective for model in example["descents"].values())
     assert batch > mini_batch > per_sample > example["optimum"]
     assert example["log_losses"]["softmax"] < example["log_losses"]["one-vs-rest"]
+
+
+def test_text_is_classified_by_telling_words(run):
+    example = run("text")
+    assert example["report"].accuracy > 0.85
+    assert "header" in example["top_words"]["email"] and "logger" in example["top_words"]["logging"]

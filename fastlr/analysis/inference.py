@@ -9,10 +9,9 @@ import numpy as np
 
 from fastlr import threads
 from fastlr.analysis.coefficients import Summary
-from fastlr.analysis.inputs import class_position, column_names, transform, unwrap
+from fastlr.analysis.inputs import class_position, column_names, given_names, transform, unwrap
 from fastlr.analysis.likelihood import as_terms, maximise
 from fastlr.analysis.report import amount, listed
-from fastlr.data.containers import is_dask
 from fastlr.data.labels import Targets, check_sample_weight, make_targets
 from fastlr.data.matrix import CheckedMatrix
 from fastlr.data.traits import in_units
@@ -53,8 +52,6 @@ def summary(
     transformers, estimator = unwrap(model)
     if not issubclass(type(estimator), LinearClassifier):
         raise TypeError(f"summary needs one of fastlr's estimators, not {type(estimator)}.")
-    if is_dask(X):
-        raise TypeError("summary needs X in memory. If it fits there, pass X.compute().")
     require_number("confidence", confidence, 0, 1)
     require("confidence", confidence, 0 < confidence < 1, "between 0 and 1, such as 0.95")
     linear = estimator._model()
@@ -68,14 +65,8 @@ def summary(
             f"y has the classes {listed(targets.classes.tolist())}, but the model has "
             f"{listed(linear.classes.tolist())}. Pass the X, y and sample_weight that it was fitted on."
         )
-    names = (
-        column_names(transformers, estimator, X) if feature_names is None else list(map(str, feature_names))
-    )
-    names = [f"x{column}" for column in range(matrix.n_columns)] if names is None else names
-    if len(names) != matrix.n_columns:
-        raise ValueError(
-            f"feature_names has {len(names)} names, but the model has {matrix.n_columns} columns."
-        )
+    known_names = column_names(transformers, estimator, X) if feature_names is None else feature_names
+    names = given_names(known_names, matrix.n_columns)
 
     has_intercept = bool(estimator.fit_intercept)
     coef = np.vstack([linear.coef.T, linear.intercept], dtype=np.float64)

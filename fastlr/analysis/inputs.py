@@ -1,5 +1,6 @@
 """From what users pass, which may be a Pipeline or a search, to the classifier and what it sees."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,14 @@ def column_names(transformers: list[Any], classifier: Any, X: Any) -> list[str] 
             except AttributeError:  # it, or one inside it, does not name its output
                 return None
     return None if names is None else list(map(str, names))
+
+
+def given_names(names: Iterable[Any] | None, n_columns: int) -> list[str]:
+    """`names` as text, or x0, x1 and so on."""
+    texts = [f"x{column}" for column in range(n_columns)] if names is None else list(map(str, names))
+    if len(texts) != n_columns:
+        raise ValueError(f"feature_names has {len(texts)} names, but the model has {n_columns} columns.")
+    return texts
 
 
 def class_position(name: str, label: Any, classes: np.ndarray) -> int:

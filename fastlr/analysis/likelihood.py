@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlr.objectives.cholesky import CONSTANT_BELOW
+from fastlr.objectives.duality import LEAST_CURVATURE
 from fastlr.objectives.hessian import ExactInverse
 from fastlr.objectives.objective import Objective, Point
 from fastlr.solvers import newton
@@ -74,7 +75,9 @@ def maximise(objective: Objective, start: Point, reference: int) -> Maximum:
     if runaway.any():
         # Collinear columns are flat everywhere; separating ones only once their rows are certain.
         before = _spread(objective, objective.origin(), reference)
-        runaway &= np.where(before.undetermined, spread.curved, spread.variance) / _RUNAWAY > before.curved
+        # Rounding caps the variance of a term that has gone flat, so less growth is asked of it.
+        growth = np.where(spread.undetermined & ~before.undetermined, _RUNAWAY**0.5, _RUNAWAY)
+        runaway &= np.where(before.undetermined, spread.curved, spread.variance) / growth > before.curved
         runaway &= before.curved > 0
     return Maximum(terms, point.value, gap, spread, separated or bool(runaway.any()), runaway)
 
@@ -99,7 +102,7 @@ def _refine(objective: Objective, point: Point) -> tuple[Point, float]:
 
 def _spread(objective: Objective, coef: np.ndarray, reference: int) -> Spread:
     sums = objective.loss.moments(coef)[0].sum(axis=1)
-    curvature = max(sums[-1], np.finfo(float).tiny ** 0.5)
+    curvature = max(sums[-1], LEAST_CURVATURE)
     centre = sums[:-1] * (objective.fit_intercept / curvature)
     hessian = objective.loss.hessian(coef, centre)
     constant = np.flatnonzero(
@@ -113,7 +116,7 @@ def _spread(objective: Objective, coef: np.ndarray, reference: int) -> Spread:
     matrix = hessian[np.ix_(scores, terms, scores, terms)].reshape(size, size)
     # A flat column is scaled by its size instead, so that its effect on the intercept shows in any unit.
     sizes = np.tile(np.append(np.where(centre == 0, 1, abs(centre)), 1)[terms], len(scores))
-    is_curved = matrix.diagonal() > np.finfo(float).tiny ** 0.9
+    is_curved = matrix.diagonal() > LEAST_CURVATURE**2
     scale = 1 / np.where(is_curved, np.sqrt(matrix.diagonal()), sizes)
     eigenvalues, directions = np.linalg.eigh(matrix * scale * scale[:, None])
 

@@ -101,6 +101,33 @@ def test_convergence_compares_objectives_when_a_model_has_no_gap():
     assert_allclose(ax.lines[1].get_xydata(), [(step.seconds, step.objective) for step in descent.history_])
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_path_is_drawn_in_order_of_C_with_the_largest_named(n_classes):
+    X, y = gaussian_problem(1, 200, 12, n_classes)
+    path = fastlr.regularization_path(X, y, [1, np.inf, 0.01, 0.1])
+    ax = plot.regularization_path(path, feature_names=list("abcdefghijkl"))
+    coefs = path.coefs[[2, 3, 0]]
+    score, column = np.unravel_index(abs(coefs).sum(axis=0).argmax(), coefs.shape[1:])
+    assert_allclose(ax.lines[0].get_data(), [[0.01, 0.1, 1], coefs[:, score, column]])
+    assert legend_of(ax)[0] == "abcdefghijkl"[column] + (f" ({score})" if n_classes > 2 else "")
+    assert len(ax.lines) == coefs[0].size and len(legend_of(ax)) == 10
+
+
+def test_a_path_of_zeros_is_an_empty_picture():
+    X, y = gaussian_problem()
+    assert len(plot.regularization_path(fastlr.regularization_path(X, y, [1e-6, 1e-5], 1.0)).lines) == 0
+
+
+def test_the_cv_curve_shows_each_mean_score_and_the_choice():
+    X, y = gaussian_problem()
+    search = fastlr.LogisticRegressionCV([1, 0.01, 0.1], l1_ratios=[0, 1], cv=3).fit(X, y)
+    _, lasso, chosen = plot.cv_curve(search).lines
+    assert_allclose(lasso.get_data(), [[0.01, 0.1, 1], search.scores_[:, 1, [1, 2, 0]].mean(axis=0)])
+    assert chosen.get_xdata()[0] == search.C_
+    with pytest.raises(TypeError, match="needs a LogisticRegressionCV"):
+        plot.cv_curve(fitted(2)[0])
+
+
 @pytest.mark.parametrize(
     ("name", "n_columns"),
     [("probability_curve", 1), ("decision_boundary", 2), ("confusion_matrix", 2), ("precision_recall", 2)],

@@ -177,6 +177,11 @@ def test_separation_is_reported_exactly_when_a_linear_program_finds_it():
     assert 15 < sum(verdicts) < 45
 
 
+def test_separation_is_found_among_nearly_collinear_columns():
+    X, y = small_categorical_problem(330)
+    assert is_separated(X, y) and summarise(X * [1e-3, 1, 1e3, 10], y).separated
+
+
 def test_a_far_outlier_is_not_separation():
     X, y = gaussian_problem(7, n_columns=2)
     theirs = statsmodels_fit(X, y)
@@ -246,6 +251,14 @@ def test_gradient_descent_gets_a_table_only_at_the_optimum():
     assert_same_table(fastlr.summary(model.set_params(max_iter=500).fit(X, y), X, y), statsmodels_fit(X, y))
 
 
+def test_a_cross_validated_model_is_judged_by_its_chosen_C():
+    X, y = gaussian_problem(10)
+    assert "(C=0.5)" in fastlr.summary(fastlr.LogisticRegressionCV([0.5]).fit(X, y), X, y).notes[0]
+    assert_same_table(
+        fastlr.summary(fastlr.LogisticRegressionCV([np.inf]).fit(X, y), X, y), statsmodels_fit(X, y)
+    )
+
+
 def test_too_many_columns_are_refused_unless_only_the_largest_are_wanted():
     X, y = sp.eye(6000, format="csr"), np.arange(6000) % 2
     model = fit(X, y, C=1)
@@ -275,12 +288,11 @@ def test_bad_input_names_its_cause():
         ({"confidence": 95}, "confidence must be"),
         ({"feature_names": ["a"]}, "1 names, but the model has 5 columns"),
         ({"y": y + 1}, "classes 1, 2, but the model has 0, 1"),
+        ({"X": da.from_array(X)}, "X.compute"),
         ({"X": X[:, :2]}, "X has 2 features"),
         ({"X": np.where(X > 2, np.nan, X)}, "NaN at row"),
     ]:
         with pytest.raises(ValueError, match=message):
             fastlr.summary(model, **{"X": X, "y": y} | arguments)
-    with pytest.raises(TypeError, match="in memory"):
-        fastlr.summary(model, da.from_array(X), y)
     with pytest.raises(TypeError, match="one of fastlr's estimators"):
         fastlr.summary(TheirLogisticRegression().fit(X, y), X, y)
