@@ -170,6 +170,9 @@ def _minimise(
     objective = Objective(loss, strength * (1 - l1_ratio), bool(settings.fit_intercept), strength * l1_ratio)
     scale = weight_unit * (C if math.isfinite(C) else 1)
     progress = Progress(float(settings.tol), int(settings.max_iter), scale, index, on_step)
+    if start is not None and start.shape[1] > 1 and not objective.l1:
+        # What all classes share only adds to an L2 penalty, and no step of those solvers would remove it.
+        start = start - start.mean(axis=1, keepdims=True)
     solution = problem.solve(objective, progress, settings.solver, start)
     coef = solution.coef
     if coef.shape[1] > 1:

@@ -70,6 +70,7 @@ def test_a_forked_child_can_fit():
 def test_ctrl_c_leaves_the_earlier_model_whole(monkeypatch):
     model = LogisticRegression(warm_start=True).fit(X, Y)
     before = {name: np.copy(getattr(model, name)) for name in ("coef_", "intercept_", "classes_", "gap_")}
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     monkeypatch.setattr(Progress, "record", lambda *_: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         model.fit(X * 0.5, Y)

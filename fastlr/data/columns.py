@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlr import threads
+from fastlr.data.containers import with_duplicates_summed
 from fastlr.data.matrix import CheckedMatrix, Share
 from fastlr.kernels.transposed import Columns, accumulate_gram, count_entries, transpose
 
@@ -50,10 +51,7 @@ class ColumnStore:
         return not any(threads.run(count, self._shares))
 
     def _sum_duplicates(self, n_threads: int) -> None:
-        source = self.matrix.source
-        tidy = type(source)((source.data, source.indices, source.indptr), source.shape, np.float64, copy=True)
-        tidy.sum_duplicates()
-        self.matrix = CheckedMatrix(tidy, n_threads)
+        self.matrix = CheckedMatrix(with_duplicates_summed(self.matrix.source), n_threads)
         self._count()
 
     def require(self, columns: np.ndarray) -> None:

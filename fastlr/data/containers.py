@@ -63,7 +63,8 @@ def _from_table(X: Any) -> Any:
         if not isinstance(X, np.ndarray) and hasattr(X, "iloc") and X.ndim == 2:
             # Mixed or nullable columns would otherwise pass through Python objects.
             dtypes = set(X.dtypes)
-            if len(dtypes) > 1 and all(dtype.kind in "biuf" for dtype in dtypes):
+            is_plain = len(dtypes) == 1 and isinstance(X.dtypes.iloc[0], np.dtype)
+            if not is_plain and all(dtype.kind in "biuf" for dtype in dtypes):
                 return X.to_numpy(np.float64, na_value=np.nan)
         array = np.asarray(X)
         return array if array.dtype.kind in "biufc" else _as_floats(array)
@@ -81,9 +82,10 @@ def _as_floats(array: np.ndarray) -> np.ndarray:
 
 
 def _copy_in_c_order(X: np.ndarray, n_threads: int) -> np.ndarray:
+    dtype = np.float32 if X.dtype.char == "f" else np.float64
     if X.nbytes < _THREADED_COPY_BYTES:
-        return np.array(X, np.float32 if X.dtype == np.float32 else np.float64, order="C")
-    copy = np.empty(X.shape, np.float32 if np.can_cast(X.dtype, np.float32) else np.float64)
+        return np.array(X, dtype, order="C")
+    copy = np.empty(X.shape, dtype)
     step = max(16, _COPY_BLOCK_BYTES // copy[0].nbytes)
 
     def copy_blocks(starts: np.ndarray) -> None:
@@ -93,6 +95,13 @@ def _copy_in_c_order(X: np.ndarray, n_threads: int) -> np.ndarray:
 
     threads.run(copy_blocks, np.array_split(np.arange(0, len(X), step), n_threads))
     return copy
+
+
+def with_duplicates_summed(X: Any) -> Any:
+    """A float64 copy of a CSR matrix that stores each entry once, whatever its own flags claim."""
+    tidy = sp.csr_array((X.data, X.indices, X.indptr), X.shape, np.float64, copy=True)
+    tidy.sum_duplicates()
+    return tidy
 
 
 def corrupt(X: Any, cause: str) -> ValueError:

@@ -23,7 +23,10 @@ def check_labels(y: Any, n_rows: int) -> np.ndarray:
         raise ValueError("A fit requires y to be passed, but the target y is None.")
     if sp.issparse(y) or np.ma.is_masked(y):
         raise ValueError("y must hold one label for each row, but is sparse or has masked values.")
-    y = np.asarray(y)
+    given, y = y, np.asarray(y)
+    if y.dtype.kind in "US" and isinstance(given, list | tuple) and y.ndim == 1:
+        is_text = all(issubclass(kind, str | bytes) for kind in set(map(type, given)))
+        y = y if is_text else np.array(given, object)  # or NaN would become the class "nan"
     if y.ndim == 2 and y.shape[1] == 1:
         y = y[:, 0]
     if y.ndim != 1:
@@ -78,8 +81,10 @@ def _encode_objects(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         classes = np.fromiter(sorted(distinct), object)
     except TypeError as error:
         kinds = sorted({type(label).__name__ for label in y})
+        row = next((row for row, label in enumerate(y) if type(label) is not type(y[0])), 0)
         raise ValueError(
-            f"Unknown label type: y must hold one kind of label, none missing, but has {kinds}."
+            f"Unknown label type: y must hold one kind of label, none missing, but has {kinds}: "
+            f"{y[0]!r} at row 0 and {y[row]!r} at row {row}."
         ) from error
     position = {label: code for code, label in enumerate(classes)}
     return classes, np.fromiter(map(position.__getitem__, y), np.int32, len(y))

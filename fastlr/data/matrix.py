@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastlr import threads
-from fastlr.data.containers import as_rows, check_compressed
+from fastlr.data.containers import as_rows, check_compressed, with_duplicates_summed
 from fastlr.kernels.rows import Csr
-from fastlr.kernels.scan import copy_nonzeros, count_nonzeros, scan_rows
+from fastlr.kernels.scan import columns_increase, copy_nonzeros, count_nonzeros, scan_rows
 
 LARGEST_VALUE = 1e140  # sums of squares must stay finite
 
@@ -22,6 +22,7 @@ _CHUNK_WORK = 1 << 23  # some milliseconds: how long Ctrl-C waits
 _CHUNK_SCORES = 1 << 19  # bounds the temporary rows x classes arrays
 # An array with at most this share of non-zeros, in a sample of its rows, is faster to fit as CSR.
 _SPARSE_ENOUGH, _SAMPLED_ROWS, _LEAST_COMPRESSED = 0.15, 128, 1 << 18
+_CANCELLING = 100  # a row whose parts' squares add up to this many times its own would mislead the solvers
 _KERNEL_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 
 
@@ -119,8 +120,43 @@ class CheckedMatrix(Matrix):
         ones = sum(threads.run(scan, self.shares(n_threads)))
         if math.isnan(ones) or not self.squared_norms.max() <= LARGEST_VALUE**2:
             self.raise_fault()
-        if not self.is_dense and ones == self.n_entries:
-            self.rows = self.rows._replace(data=None)
+        if not self.is_dense:
+            if ones == self.n_entries:
+                self.rows = self.rows._replace(data=None)
+            self._allow_for_duplicates()
+
+    def take(self, rows: np.ndarray) -> Any:
+        """A copy of some rows. SciPy's own indexing can copy all the indices first."""
+        if self.is_dense:
+            return self.rows[rows]
+        data, indices, indptr = self.rows
+        firsts = indptr[rows].astype(np.intp)
+        lengths = indptr[rows + 1].astype(np.intp) - firsts
+        ends = lengths.cumsum()
+        positions = np.arange(ends[-1]) + (firsts + lengths - ends).repeat(lengths)
+        values = np.ones(len(positions)) if data is None else data[positions].astype(np.float64)
+        return sp.csr_array((values, indices[positions], np.append(0, ends)), (len(rows), self.n_columns))
+
+    def _allow_for_duplicates(self) -> None:
+        """Entries stored in several parts are harmless in products, but not in sums of squares."""
+        rows = np.arange(0, self.n_rows, max(1, self.n_rows // _SAMPLED_ROWS))
+        rows[0] = self.squared_norms.argmax()  # large parts that cancel show here
+        if columns_increase(self.rows, rows):
+            return
+        sample = self.take(rows)
+        stored = sample.nnz
+        sample.sum_duplicates()
+        if sample.nnz == stored:
+            return
+        cancels = False
+        for chunk in Share(0, 0, self.n_rows, max(1, self.n_rows * _CHUNK_SCORES // (8 * self.n_entries))):
+            part, norms = self.take(np.arange(*chunk)), self.squared_norms[slice(*chunk)]
+            exact = part.power(2).sum(axis=1)  # which adds up the parts first
+            cancels |= bool((norms > _CANCELLING * np.maximum(exact, exact.mean())).any())
+            norms[:] = exact
+        if cancels:
+            self.source = X = with_duplicates_summed(self.source)
+            self.rows, self.n_entries = Csr(*map(read_only, (X.data, X.indices, X.indptr))), X.nnz
 
 
 def compress_if_sparse(X: Any, n_threads: int) -> Any:

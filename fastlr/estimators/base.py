@@ -74,7 +74,11 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         coef = np.asarray(self.coef_)
         require("coef_", coef.shape, coef.ndim == 2, "2-D")
         return LinearModel(
-            np.asarray(self.classes_), coef, np.asarray(self.intercept_), self._one_vs_rest_, self.threshold
+            np.asarray(self.classes_),
+            coef,
+            np.array(self.intercept_, copy=None, ndmin=1),
+            self._one_vs_rest_,
+            self.threshold,
         )
 
     def _check_names(self, X: Any) -> None:

@@ -27,6 +27,7 @@ def to_sklearn(model: LinearModel, parameters: dict[str, Any], attributes: dict[
         )
 
     if model.one_vs_rest:
+        parameters = parameters | {"class_weight": None}  # the inner models know only the classes 0 and 1
         return fitted(
             OneVsRestClassifier(LogisticRegression(**parameters)),
             estimators_=[logistic(np.arange(2), slice(row, row + 1)) for row in range(len(model.coef))],

@@ -7,13 +7,16 @@ import contextlib
 import hashlib
 import os
 import pickle
+import signal
+import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 from numba.extending import overload, register_jitable
 
@@ -25,6 +28,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FLAGS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
 # Helpers are never called from Python, and building their wrappers is a third of the compile time.
 _INLINE_FLAGS = {**_FLAGS, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+if hasattr(os, "register_at_fork"):  # a child forked while another thread compiles would wait for it forever
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 @cache
@@ -64,9 +74,30 @@ class _KernelCache(FunctionCache):
                 file.write(hashlib.sha256(payload).digest() + payload)
 
 
+def _interruptibly(compile_for: Callable[[Any], Any], signature: Any) -> Any:
+    """LLVM's callbacks discard a KeyboardInterrupt that is raised inside them, so raise it again."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not (is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler):
+        return compile_for(signature)
+    interrupts = []
+
+    def note(number: int, frame: Any) -> None:
+        interrupts.append(number)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        return compile_for(signature)
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if interrupts:
+            raise KeyboardInterrupt from None
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_FLAGS)(function)
+    dispatcher.compile = partial(_interruptibly, dispatcher.compile)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
         dispatcher._cache = _KernelCache(function)
     return cast(Function, dispatcher)

@@ -53,3 +53,14 @@ def copy_nonzeros(X: Any, data: Any, indices: Any, indptr: Any, start: int, stop
                 break
             data[slot], indices[slot] = element(X, p), p - first  # a zero is overwritten by the next value
             slot += np.uintp(element(X, p) != 0)
+
+
+@kernel
+def columns_increase(X: Any, rows: Any) -> bool:
+    """Whether each of these rows of sparse X lists its columns in order, and none twice."""
+    for i in rows:
+        first, end = row_span(X, i)
+        for p in range(first + 1, end):
+            if element(X.indices, p - 1) >= element(X.indices, p):
+                return False
+    return True

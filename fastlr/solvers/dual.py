@@ -77,10 +77,10 @@ class _Ascent:
         self.seeds = np.random.default_rng(loss.seed)
 
         # An intercept as large as the mean row can compete with the columns that imitate it.
-        sample = matrix.source[self.rows[:: max(1, len(self.rows) // _SAMPLED_ROWS)]]
+        sample = matrix.take(self.rows[:: max(1, len(self.rows) // _SAMPLED_ROWS)])
         mean_row = sample.T @ np.full(sample.shape[0], 1 / sample.shape[0])
         self.mean_row_norm = float(np.einsum("j,j", mean_row, mean_row))
-        settling = _INTERCEPT_TURNOVER * self.l2 * len(totals) / (totals.sum() - totals.max())
+        settling = _INTERCEPT_TURNOVER * self.l2 * len(totals) / np.sort(totals)[:-1].sum()
         self.intercept_norm = self.fit_intercept * max(self.mean_row_norm, settling)
         if start is not None:
             self._resume(start)

@@ -95,6 +95,11 @@ def test_boolean_csr_fits(solver):
     assert_optimal(LogisticRegression(solver=solver).fit(CSR > 0, Y), DENSE > 0, Y)
 
 
+def test_small_integers_give_float64_at_any_size():
+    X, y = gaussian_problem(n_rows=300_000, n_columns=8)
+    assert LogisticRegression().fit((X > 0).astype(np.uint8), y).coef_.dtype == np.float64
+
+
 def test_float32_gives_float32_unless_rounding_would_spoil_the_fit():
     X, y = gaussian_problem()
     model = LogisticRegression().fit(X.astype(np.float32), y)
@@ -110,6 +115,7 @@ BAD_X = {
     "NaN at row 7, column 2": changed(DENSE, (7, 2), np.nan),
     "infinity at row 119, column 0": sp.csr_matrix(changed(DENSE, (119, 0), -np.inf)),
     "NaN at row 3, column 0": pd.DataFrame(changed(DENSE, (3, 0), np.nan)).astype({0: "Int64"}),
+    "NaN at row 4, column 1": pd.DataFrame(changed(DENSE, (4, 1), np.nan)).astype("Int64"),
     "entry 5 has column index 12": with_arrays(CSR, indices=changed(CSR.indices, 5, 12)),
     "entry 9 has column index -1": with_arrays(CSR, indices=changed(CSR.indices, 9, -1)),
     "indptr decreases at row 60": with_arrays(CSR, indptr=changed(CSR.indptr, 60, 2**30)),
@@ -177,7 +183,8 @@ def test_a_class_seen_once_in_many_rows_is_found():
         (Y + 0.5, None, "continuous"),
         (changed(Y * 1.0, 4, np.nan), None, "missing label .* row 4"),
         (changed(Y.astype(str).astype(object), 6, None), None, "missing label .* row 6"),
-        (changed(Y.astype(object), 6, "a"), None, "one kind of label"),
+        (changed(Y.astype(object), 6, "a"), None, "one kind of label.* at row 6"),
+        ([*"ab" * 59, "a", np.nan], None, "missing label .* row 119"),
         (pd.array([None, *Y[1:].astype(str)], dtype="string"), None, "missing"),
         (Y[1:], None, "120 rows but 119 labels"),
         (np.eye(2)[Y], None, "1d array"),

@@ -155,6 +155,13 @@ def test_warm_start_resumes_and_survives_new_classes_and_columns():
     assert model.fit(*rows).n_iter_ == [1]
 
 
+@pytest.mark.parametrize("earlier", [{"multi_class": "ovr"}, {"l1_ratio": 1.0}])
+def test_softmax_reaches_its_optimum_from_another_kind_of_model(earlier):
+    X, y = load_iris(return_X_y=True)
+    model = LogisticRegression(warm_start=True, **earlier).fit(X, y)
+    assert_optimal(model.set_params(multi_class="auto", l1_ratio=0.0).fit(X, y), X, y)
+
+
 def test_history_ends_at_the_documented_objective(capsys):
     X, y = gaussian_problem()
     model = LogisticRegression(C=0.1, verbose=1).fit(X, y, np.full(200, 3.0))

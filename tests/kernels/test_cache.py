@@ -1,11 +1,17 @@
 """The compile cache, on a copy of jit.py beside two small kernels, in fresh processes."""
 
+import contextlib
+import multiprocessing
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import threading
+import time
 
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 
 from fastlr.kernels import jit
 
@@ -43,3 +49,32 @@ def test_kernels_run_with_nowhere_to_write(folder):
     blocked.write_text("a file, so that not even root can make a folder here")
     assert answer_and_hits(folder, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == (1, 0)
     assert not list(folder.rglob("*.nbc"))
+
+
+def test_an_interrupt_that_compiling_swallows_is_raised_again():
+    def swallow(signature):
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    with pytest.raises(KeyboardInterrupt):
+        jit._interruptibly(swallow, None)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_while_another_thread_compiles_can_compile():
+    holding = threading.Event()
+
+    def compile_slowly():
+        with global_compiler_lock:
+            holding.set()
+            time.sleep(0.3)
+
+    threading.Thread(target=compile_slowly).start()
+    holding.wait()
+    child = multiprocessing.get_context("fork").Process(target=global_compiler_lock.acquire, daemon=True)
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0

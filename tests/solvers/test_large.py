@@ -56,6 +56,21 @@ def test_a_slow_dual_hands_over_to_newton():
     assert gap_by_scipy(model, X, y, 1.0) <= 1e-4
 
 
+@pytest.mark.parametrize("offset", [0.0, 1e5])
+def test_entries_stored_in_parts_fit_as_their_sums_do(offset):
+    tidy, y = make_sparse_problem(3_000, 12_000, 10)
+    parts = tidy.data[:, None] / 4 + [offset, -offset, 0, 0]
+    X = sp.csr_matrix((parts.ravel(), tidy.indices.repeat(4), 4 * tidy.indptr), shape=tidy.shape)
+    model = LogisticRegression(C=10.0).fit(X, y)
+    assert model.solver_ == "dual" and gap_by_scipy(model, tidy, y, 10.0) <= 1e-4
+    assert X.nnz == 4 * tidy.nnz
+
+
+def test_a_class_of_negligible_weight_raises_no_warning():
+    X, y = make_sparse_problem(1_000, 6_000, 10)
+    assert LogisticRegression(class_weight={0: 1e-17}).fit(X, y).predict(X).all()
+
+
 def test_a_warm_start_saves_epochs(text):
     model = LogisticRegression(C=3.0, warm_start=True)
     assert model.fit(*text).n_iter_[0] > model.fit(*text).n_iter_[0]
@@ -81,8 +96,10 @@ def peak_bytes(call):
         tracemalloc.stop()
 
 
-def test_csr_is_not_copied():
+@pytest.mark.parametrize("pointer_type", [np.int32, np.int64])
+def test_csr_is_not_copied(pointer_type):
     X, y = make_sparse_problem(50_000, 10_000, 40)
+    X.indptr = X.indptr.astype(pointer_type)
     assert peak_bytes(lambda: LogisticRegression(n_jobs=8).fit(X, y)) < (X.data.nbytes + X.indices.nbytes) / 4
 
 
