@@ -11,6 +11,7 @@ from functools import partial
 from importlib.util import find_spec
 from itertools import pairwise
 from logging.handlers import BufferingHandler
+from operator import methodcaller
 from typing import Any
 
 import click
@@ -37,7 +38,8 @@ def publish(client: Client, name: str, array: Any, n_blocks: int) -> None:
     """Deal blocks of rows to the workers in turn, as a Dask array that any client can ask for."""
     workers, blocks = list(client.nthreads()), []
     for index, (start, stop) in enumerate(pairwise(np.linspace(0, array.shape[0], n_blocks + 1, dtype=int))):
-        block = client.scatter(array[start:stop], [workers[index % len(workers)]], hash=False, direct=True)
+        sent = client.scatter(array[start:stop], [workers[index % len(workers)]], hash=False, direct=True)
+        block = client.submit(methodcaller("copy"), sent)  # in memory of its own, as if read from a file
         blocks.append(da.from_delayed(block, (stop - start, *array.shape[1:]), meta=array[:0]))
     client.publish_dataset(da.concatenate(blocks).persist(), name=name)
 
@@ -84,9 +86,14 @@ def dask_ml_client(address: str, peer: str, C: float) -> Callable[[float], Any]:
             return np.hstack([block, ones])
         return getattr(sparse, kind)(sp.hstack([block, sp.csr_matrix(ones)], format="csr"))
 
-    chunks = (X.chunks[0], X.shape[1] + 1)
-    X = X.map_blocks(convert, chunks=chunks, meta=convert(X.blocks[0].compute()[:1])[:0]).persist()
-    wait(X)
+    def converted(X: Any) -> Any:
+        meta = convert(X.blocks[0][:1].compute())[:0]
+        blocks = X.map_blocks(convert, chunks=(X.chunks[0], X.shape[1] + 1), meta=meta).persist()
+        wait(blocks)
+        return blocks
+
+    X_head, y_head = (da.concatenate([block[:20] for block in array.blocks]) for array in (X, y))
+    X = converted(X)
 
     def fit(tol: float, X: Any = X, y: Any = y, max_iter: int = 100_000) -> Any:
         options = {"normalize": False} | ({"abstol": tol / 100, "reltol": tol} if solver == "admm" else {})
@@ -98,8 +105,7 @@ def dask_ml_client(address: str, peer: str, C: float) -> Callable[[float], Any]:
             coef = model.fit(X, y).coef_
         return coef[:-1], coef[-1]
 
-    heads = [da.concatenate([block[:20] for block in array.blocks]).persist() for array in (X, y)]
-    fit(1, heads[0], heads[1], max_iter=1)  # each worker compiles its products
+    fit(1, converted(X_head), y_head, max_iter=1)  # each worker compiles its products
     return fit
 
 
