@@ -73,7 +73,7 @@ class TrainingData:
 
 def open_for_training(file: DataFile, streaming: bool, has_penalty: bool) -> TrainingData:
     """Read the file or, if `streaming`, survey it in bounded memory."""
-    if streaming and not is_regular_file(file.source):
+    if streaming and not file.shards and not is_regular_file(file.source):
         raise ValueError(f"--stream reads its data more than once, so it needs a file, not {file.name}.")
     if file.shards:
         data = _shards_for_training(file, streaming)

@@ -89,6 +89,7 @@ def test_train_explains_mistakes_in_one_line(monkeypatch):
             ("piece-*.svm -o m", "No file matches piece-*.svm"),
             ("part-*.svm -o part-3.svm", "would replace the input"),
             ("part-*.svm -o m --target y", "not tables"),
+            ("part-*.svm -o m --stream", "not tables or streams"),
             (f"- -o m --scheduler {address}", "standard input"),
             (f"part-*.svm -o m --scheduler {address}", f"connect to {address}"),
         ]:
