@@ -10,6 +10,7 @@ from fastlr.data.containers import with_duplicates_summed
 from fastlr.data.matrix import CheckedMatrix, Share
 from fastlr.kernels.transposed import Columns, accumulate_gram, count_entries, transpose
 
+_SINGLE_PRECISION_NORMS = (1e-20, 1e20)  # squared, of the longest row
 _SAMPLED_ROWS = 33  # whose median is a full column's offset
 _DENSE_BLOCK_VALUES = 1 << 16  # transposed inside the L2 cache
 _GRAM_BLOCK_VALUES = 1 << 20  # enough for BLAS to reach its speed
@@ -29,7 +30,11 @@ class ColumnStore:
             if not self._count():
                 self._sum_duplicates(n_threads)
             self.lengths = self._counts.sum(axis=0)
-        size, dtype = int(self.lengths.sum()), np.float32 if matrix.source.dtype == np.float32 else np.float64
+        # Single precision is faster to sweep, but would spoil a column with a large offset.
+        least, most = _SINGLE_PRECISION_NORMS
+        self.is_rounded = self.lengths.max() < len(rows) and least < matrix.squared_norms.max() < most
+        size = int(self.lengths.sum())
+        dtype = np.float32 if self.is_rounded or matrix.source.dtype == np.float32 else np.float64
         self.columns = Columns(
             np.empty(size, dtype) if matrix.is_dense or self.matrix.rows.data is not None else None,
             np.empty(

@@ -12,7 +12,7 @@ from fastlr.kernels.jit import inline, kernel
 from fastlr.kernels.losses import curvatures, loss_and_residuals
 from fastlr.kernels.simd import element, lanes, load, maximum, repeat, store, total, where
 from fastlr.kernels.tiles import TILE_ROWS
-from fastlr.kernels.transposed import column_axpy, column_dot, prefetch_column
+from fastlr.kernels.transposed import column_axpy, column_dot, coupled_axpy, coupled_dot, prefetch_column
 
 _LEAST_COMPLEMENT = 1e-14  # 1 - p is not known any better
 
@@ -71,29 +71,51 @@ def sweep(
 
 
 @kernel
-def isolate_class(p: Any, change: Any, mean: Any, h: Any, u: Any) -> float:
-    """u = how far one class's scores have moved against the other classes'. Return h . u.
+def sweep_across_classes(
+    A: Any,
+    model: Any,
+    order: Any,
+    scores: Any,
+    l1: float,
+    weight: Any,
+    p: Any,
+    change: Any,
+    mean: Any,
+    w: Any,
+) -> None:
+    """Like `sweep`, for a few short columns of any classes. The intercepts stay still, so `model` is not centred."""
+    for c in order:
+        j, own_p, own_change = model.columns[c], p[scores[c]], change[scores[c]]
+        slope = model.slope[c] + coupled_dot(A, j, weight, own_p, own_change, mean)
+        new = _minimiser(w[c], slope, model.curvature[c], l1, model.ridge[c])
+        if new != w[c]:
+            coupled_axpy(A, j, new - w[c], own_p, own_change, mean)
+            w[c] = new
 
-    `mean` is sum_k p_k change_k. `restore_class` takes this class's part of it, and `change`, from `u` again.
-    """
+
+@inline
+def _lead(p: Any, change: Any, mean: Any, h: Any, i: int) -> Any:
+    lead = (load(change, i) - load(mean, i)) / maximum(1 - load(p, i), _LEAST_COMPLEMENT)
+    return where(load(h, i) > 0, lead, 0)
+
+
+@kernel
+def isolate_class(p: Any, change: Any, mean: Any, h: Any, u: Any) -> float:
+    """u = how far one class's scores have moved against the others', where mean = sum_k p_k change_k. Return h . u."""
     moved = repeat(0.0, u)
     for i in range(0, len(u), lanes(u)):
-        lead = (load(change, i) - load(mean, i)) / maximum(1 - load(p, i), _LEAST_COMPLEMENT)
-        lead = where(load(h, i) > 0, lead, 0)
-        store(u, i, lead)
-        store(change, i, load(change, i) - lead)
-        store(mean, i, load(mean, i) - load(p, i) * lead)
-        moved += load(h, i) * lead
+        store(u, i, _lead(p, change, mean, h, i))
+        moved += load(h, i) * load(u, i)
     return total(moved)
 
 
 @kernel
-def restore_class(p: Any, change: Any, mean: Any, u: Any, shift: float) -> None:
-    """Undo `isolate_class`, with `u + shift` as the class's new lead."""
+def restore_class(p: Any, change: Any, mean: Any, h: Any, u: Any, shift: float) -> None:
+    """Add to `change` what `u + shift` has gained since `isolate_class`, and leave in `u` what `mean` must gain."""
     for i in range(0, len(u), lanes(u)):
-        lead = load(u, i) + shift
-        store(change, i, load(change, i) + lead)
-        store(mean, i, load(mean, i) + load(p, i) * lead)
+        gained = (load(u, i) - _lead(p, change, mean, h, i)) + shift
+        store(change, i, load(change, i) + gained)
+        store(u, i, load(p, i) * gained)
 
 
 @kernel

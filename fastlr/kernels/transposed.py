@@ -172,6 +172,28 @@ def column_axpy(A: Any, j: int, factor: float, u: Any) -> None:
             u[np.uintp(element(A.rows, p))] += factor * _value(A.values, p)
 
 
+@inline
+def coupled_dot(A: Any, j: int, weight: Any, p: Any, change: Any, mean: Any) -> float:
+    """sum_i a_ij weight_i p_i (change_i - mean_i): how a softmax slope has moved. The column must not be full."""
+    first, end = _span(A, j)
+    result = 0.0
+    for position in range(first, end):
+        i = element(A.rows, position)
+        lead = element(change, i) - element(mean, i)
+        result += _value(A.values, position) * element(weight, i) * element(p, i) * lead
+    return result
+
+
+@inline
+def coupled_axpy(A: Any, j: int, factor: float, p: Any, change: Any, mean: Any) -> None:
+    """change += factor * a_j, and mean += factor * a_j * p. The column must not be full."""
+    first, end = _span(A, j)
+    for position in range(first, end):
+        i, step = np.uintp(element(A.rows, position)), factor * _value(A.values, position)
+        change[i] += step
+        mean[i] += step * element(p, i)
+
+
 @kernel
 def column_dots(A: Any, columns: Any, chosen: Any, u: Any, out: Any) -> None:
     """out[chosen] = u @ A[:, columns[chosen]]."""

@@ -22,9 +22,9 @@ from fastlr.solvers.line_search import backtrack
 from fastlr.solvers.proximal import Proposal
 
 _STEPS = 2  # in a round: more save gradients over all columns, and find new non-zeros later
-_EXPECTED_SWEEPS, _MOST_SWEEPS = 10, 200  # for a step
-_FORCING, _LOOSEST_FORCING = 0.1, 0.5  # the share of the error that a step may leave
-_ROUGH_FORCING = 0.2  # the same, while the working set is known to be too small
+_EXPECTED_SWEEPS, _MOST_SWEEPS = 10, 50  # for a step
+_FORCING, _LOOSEST_FORCING = 0.15, 0.5  # the share of the error that a step may leave
+_ROUGH_FORCING = 0.35  # the same, while the working set is known to be too small
 _LEAST_TRUST, _MOST_TRUST = 1.2, 100  # how far one update may move the score of its column's typical row
 _SAFE_MOVE = 6  # trust grows while no row's score moves further than this in a step
 _MOST_PROMISED = 10  # times the objective, by one update: a column whose curvature has gone must not run away
@@ -63,8 +63,13 @@ class CoordinateSteps:
         intercept = point.coef[-1] + subset.sum_by_score(subset.offsets * w)  # offsets are taken from columns
         subset.multiply(w, intercept, rows.scores)
         value = rows.expand(0.0) + objective.penalty(w)
+        lost = 0.0  # from the slopes, because the copy of X is rounded
         for step in range(_STEPS):
-            model, intercept_slope, totals = self._model(subset, w, value)
+            moments = subset.moments(rows.residual, rows.h)
+            if step == 0 and self._store.is_rounded:
+                lost = point.gradient.take(subset.positions) - objective.l2 * w - moments[0]
+            moments[0] += lost
+            model, intercept_slope, totals = self._model(subset, moments, w, value)
             shape = Shape(subset.positions, model.centre + subset.offsets, model.curvature, totals, (0, 0))
             forcing = _ROUGH_FORCING
             if goal < np.inf:
@@ -73,19 +78,19 @@ class CoordinateSteps:
                 gap = excess(objective, shape, w, slope, intercept_slope, w[:0], value, goal) / value
                 if step and gap <= _AIM * goal:
                     break
-                forcing = np.clip(_AIM * goal / 2 / max(gap, goal), _FORCING, _LOOSEST_FORCING)
+                forcing = np.clip((_AIM * goal / max(gap, goal)) ** 0.5, _FORCING, _LOOSEST_FORCING)
             descent = Descent(objective, rows, subset, model, w, intercept_slope, totals, self._blocks)
             sweeps = descent.run(self._random, forcing, _MOST_SWEEPS)
             self._sweeps = self._sweeps + sweeps if sweeps == _MOST_SWEEPS else max(self._sweeps, sweeps)
             length, value = self._search(descent, w, value)
             w, intercept = w + length * (descent.w - w), intercept + length * descent.shift
         coef = np.zeros(point.coef.shape)
-        coef.put(subset.positions, w)
+        coef.put(subset.positions[w != 0], w[w != 0])
         coef[-1] = intercept - subset.sum_by_score(subset.offsets * w)
         return coef, shape._replace(divergence=rows.divergence(value - objective.penalty(w)))
 
     def _model(
-        self, subset: WorkingColumns, w: np.ndarray, value: float
+        self, subset: WorkingColumns, moments: np.ndarray, w: np.ndarray, value: float
     ) -> tuple[Coordinates, np.ndarray, np.ndarray]:
         """The quadratic model at the rows' scores, and the intercepts' slopes and curvatures.
 
@@ -93,7 +98,7 @@ class CoordinateSteps:
         damped in proportion to its error, which keeps convergence quadratic.
         """
         objective, rows, fit_intercept = self._objective, self._rows, self._objective.fit_intercept
-        slope, sums, squares, sizes = subset.moments(rows.residual, rows.h)
+        slope, sums, squares, sizes = moments
         intercept_slope = rows.residual.sum(axis=1) * fit_intercept
         totals = np.maximum(rows.h.sum(axis=1), LEAST_CURVATURE)
         centre, curvature = centred_moments(sums, squares, totals[subset.scores], fit_intercept)

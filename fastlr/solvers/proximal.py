@@ -17,9 +17,9 @@ from fastlr.solvers.line_search import backtrack
 from fastlr.solvers.progress import FINEST_GAP, Ending, Progress, Solution, relative_gap
 
 NAME = "proximal-newton"
-_FIRST_SIZE = 3000  # of the working set: a larger one saves rounds, and transposes more columns
+_FIRST_SIZE = 5000  # of the working set: a larger one saves rounds, and transposes more columns
 _GROWTH = 3  # the working set may be this many times the non-zeros
-_NEAR = 0.7  # a zero whose slope is this share of l1 may leave zero as the others move
+_NEAR = 0.6  # a zero whose slope is this share of l1 may leave zero as the others move
 _HARMLESS_RISE = 1e-3  # of tol
 _MAX_IDLE_ROUNDS = 30  # that lower neither the objective nor the gap
 
@@ -115,16 +115,16 @@ def solve(objective: Objective, point: Point, progress: Progress, improve: Impro
     while progress.iterations_left:
         working, is_complete = _working_set(objective, point, working, support, near)
         coef, columns, is_exact, shape = improve(point, working, progress.tol if is_complete else np.inf)
-        moving = np.append(columns, -1)
-        old, new = point.coef[moving], coef[moving]
-        decrement = (
-            np.vdot(point.gradient[moving], old - new) + objective.l1 * (abs(old) - abs(new))[:-1].sum()
+        moved = np.flatnonzero(coef != point.coef)
+        old, new, is_penalised = point.coef.take(moved), coef.take(moved), moved < coef[:-1].size
+        decrement = point.gradient.take(moved) @ (old - new) + objective.l1 * (
+            (abs(old) - abs(new)) @ is_penalised
         )
         bound = np.inf
         if is_exact and decrement <= progress.tol * point.value:
             bound = decrement + _unseen_gain(objective, point, coef, columns)
         if coef.shape[1] > 1 and not is_exact:
-            _level_classes(objective, coef, columns)
+            _level_classes(objective, coef, np.unique(moved[is_penalised] // coef.shape[1]))
         lower = _search(objective, point, coef, -max(decrement, 0.0), progress.tol)
         decrease = point.value - lower.value if lower else 0.0
         point, bound = lower or point, bound - decrease
