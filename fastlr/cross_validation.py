@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlr import threads
-from fastlr.data.folds import Fold, check_folds, stratified_folds
+from fastlr.data.folds import check_folds, stratified_folds
 from fastlr.data.labels import Targets, check_sample_weight, make_targets, weigh
-from fastlr.data.matrix import CheckedMatrix
+from fastlr.data.matrix import CheckedMatrix, Matrix
 from fastlr.model import LinearModel, check_threshold
 from fastlr.path import as_numbers, check_Cs, grid, summarise_warnings, walk
 from fastlr.progress_bar import count_bar
@@ -23,6 +23,10 @@ from fastlr.training import THREADED_MODELS_ENTRIES, Fit, MemoryProblem, train_c
 
 _NEVER = -1e30  # the intercept of a class that a fold has not seen
 _LEAST_LOG_PROBABILITY = np.log(np.finfo(float).eps)  # where scikit-learn's log loss clips
+_COPIED_SHARE, _COPIED_BYTES = (
+    1 / 4,
+    1 << 25,
+)  # held-out rows this few are copied, to save passes over all of X
 _PATHS_BYTES = 1 << 28  # every fold's coefficients are kept if they take no more than this, or than X
 
 # Takes a fold's held-out rows, their weights and a number of threads. The result scores a model: higher is better.
@@ -96,32 +100,39 @@ class _Paths:
     def _log_loss(
         self, rows: np.ndarray, weight: np.ndarray, n_threads: int
     ) -> Callable[[LinearModel], float]:
+        matrix: Matrix = self._matrix
+        labels, share = self._targets.labels[rows], len(rows) / matrix.n_rows
+        if share <= _COPIED_SHARE and share * matrix.nbytes <= _COPIED_BYTES:
+            matrix, rows = Matrix(matrix.source[rows]), np.arange(len(rows))
+
         def score(model: LinearModel) -> float:
-            own = model.predict_log_proba(self._matrix, n_threads)[rows, self._targets.labels[rows]]
+            own = model.predict_log_proba(matrix, n_threads)[rows, labels]
             return float(np.maximum(own, _LEAST_LOG_PROBABILITY) @ (weight / weight.sum()))
 
         return score
 
-    def _fits(self, number: int, fold: Fold, settings: Settings) -> Iterator[tuple[int, Fit]]:
+    def _fits(self, number: int, settings: Settings, Cs: np.ndarray) -> Iterator[tuple[int, Fit]]:
         classes, labels, weight = self._targets
-        weight = weight * np.bincount(fold.train, minlength=len(weight))
+        weight = weight * np.bincount(self._folds[number].train, minlength=len(weight))
         seen = np.bincount(labels, weight, len(classes)) > 0
         if not seen.any():
             raise ValueError(f"Fold {number} of cv has no row to fit, or only rows of weight zero.")
         if seen.sum() > 1:
             problem = MemoryProblem(self._matrix, weigh(Targets(classes, labels, weight)), settings)
-            return walk(problem, settings, self._Cs)
+            return walk(problem, settings, Cs)
         certain = LinearModel(classes[seen], np.zeros((1, self._matrix.n_columns)), np.zeros(1))
-        return enumerate([Fit(certain, "", 0.0, np.zeros(1), [], None)] * len(self._Cs))
+        return enumerate([Fit(certain, "", 0.0, np.zeros(1), [], None)] * len(Cs))
 
-    def _follow(self, task: tuple[int, int], n_threads: int, advance: Callable[[], None]) -> None:
+    def _follow(
+        self, task: tuple[int, int], positions: np.ndarray, n_threads: int, advance: Callable[[], None]
+    ) -> None:
         fold, l1_ratio = self._folds[task[0]], float(self._l1_ratios[task[1]])
         held_out = fold.test[self._sample_weight[fold.test] > 0]
         scoring, scores = self._search.scoring or self._log_loss, self.scores[task]
         score = scoring(held_out, self._sample_weight[held_out], n_threads) if len(held_out) else None
-        for at, fit in self._fits(
-            task[0], fold, replace(self._settings, l1_ratio=l1_ratio, n_jobs=n_threads)
-        ):
+        settings = replace(self._settings, l1_ratio=l1_ratio, n_jobs=n_threads)
+        for step, fit in self._fits(task[0], settings, self._Cs[positions]):
+            at = int(positions[step])
             model = _with_classes(fit.model, self._targets.classes, self.one_vs_rest)
             scores[at], self.n_iter[task][at] = score(model) if score else np.nan, fit.n_iter.max()
             if self.coefs is not None:
@@ -134,22 +145,27 @@ class _Paths:
             advance()
 
     def run(self) -> None:
-        """Give each path one thread, but share the threads among the last few, which would leave some idle."""
-        tasks = list(itertools.product(range(len(self._folds)), range(len(self._l1_ratios))))
-        n_threads = (
-            threads.thread_count(self._settings.n_jobs)
-            if self._matrix.n_entries >= THREADED_MODELS_ENTRIES
-            else 1
-        )
-        last = tasks[len(tasks) // n_threads * n_threads :]
+        """Give each path one thread. The last few would leave threads idle, so they are dealt out in strands."""
+        paths = list(itertools.product(range(len(self._folds)), range(len(self._l1_ratios))))
+        is_large = self._matrix.n_entries >= THREADED_MODELS_ENTRIES
+        n_threads = threads.thread_count(self._settings.n_jobs) if is_large else 1
+        n_whole, order = len(paths) // n_threads * n_threads, self._Cs.argsort(kind="stable")
+        threads_each = n_threads // max(len(paths) - n_whole, 1)
+        n_strands = min(threads_each, len(order)) if self._search.refit else 1
+        whole = [(path, order, 1) for path in paths[:n_whole]]
+        strands = [
+            (path, order[first::n_strands], threads_each // n_strands)
+            for path in paths[n_whole:]
+            for first in range(n_strands)
+        ]
+        # A strand with several threads must wait until the others have finished with theirs.
+        stages = [whole + strands] if n_strands == threads_each else [whole, strands]
         with (
             threads.single_threaded_blas(),
             count_bar(self.scores.size, bool(self._settings.verbose)) as advance,
         ):
-            threads.run_each(
-                lambda task: self._follow(task, 1, advance), tasks[: len(tasks) - len(last)], n_threads
-            )
-            threads.run(lambda task: self._follow(task, n_threads // len(last), advance), last)
+            for stage in stages:
+                threads.run_each(lambda work: self._follow(*work, advance), stage, n_threads)
 
 
 def _average_of_best(

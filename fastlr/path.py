@@ -1,4 +1,4 @@
-"""Fits along a range of C, each starting from the one before, without scikit-learn."""
+"""Fits along a range of C, each starting from the one before where that helps, without scikit-learn."""
 
 import warnings
 from collections.abc import Iterator
@@ -11,8 +11,10 @@ import numpy as np
 from fastlr.objectives.objective import Objective
 from fastlr.progress_bar import count_bar
 from fastlr.settings import Settings, require, require_integer
+from fastlr.solvers import dual
 from fastlr.training import Fit, Problem, check_problem, model_labels, train_problem
 
+_QUICK_EPOCHS = 8
 _L2_RANGE = (1e-4, 1e4)  # scikit-learn's
 _L1_SPANS = (1e4, 1e12)  # the least and the most that an L1 grid's last C may be, over its first
 # An L1 grid goes on until the penalty is this much weaker than the pull on a typical one of the strongest columns.
@@ -73,7 +75,9 @@ def walk(problem: Problem, settings: Settings, Cs: np.ndarray) -> Iterator[tuple
     for position in np.argsort(Cs, kind="stable").tolist():
         fit = train_problem(problem, replace(settings, C=float(Cs[position]), verbose=0), start)
         yield position, fit
-        start = fit.model
+        # Resuming dual ascent takes three passes over X, which a fit of a few epochs does not win back.
+        is_quick = fit.solver == dual.NAME and fit.n_iter.max() <= _QUICK_EPOCHS
+        start = None if is_quick else fit.model
 
 
 def summarise_warnings(found: list[str], n_fits: int) -> str | None:

@@ -17,7 +17,8 @@ from fastlr.solvers.heavy_block import HeavyBlock, forming_cost, heavy_members
 _DROWSY = 0.9  # a zero whose slope is below this share of l1 is left alone for the rest of a step
 _MEMORY = 4  # sweeps between extrapolations
 _FOCUS_SHARE, _FOCUS_VISITS = 0.01, 20  # the entries that get extra visits, and how many they get in a sweep
-_CLASSES_PER_THREAD = 4
+_VISIT_ENTRIES = 30  # reaching a column takes as long as reading this many of its entries
+_CLASSES_PER_THREAD = 4  # fewer are too strongly coupled to be swept at the same time
 _FIRST_BLOCK_SWEEP = 9  # a model that needs fewer sweeps gains nothing from blocks
 _RENEWAL_SWEEP = 17  # a model that needs this many deserves blocks of its own
 _RIDGE = 1e-10  # keeps extrapolation from dividing by the rounding in parallel steps
@@ -135,10 +136,10 @@ class Descent:
 
     def _focus(self, energy: np.ndarray) -> np.ndarray:
         """The sparse columns' coefficients that gained most for their length, in their usual order."""
-        lengths = self._subset.lengths
+        lengths, costs = self._subset.lengths, self._subset.lengths + _VISIT_ENTRIES
         moving = np.flatnonzero((energy > 0) & self._model.awake & (lengths < self._rows.count))
-        ranked = moving[np.argsort(-energy[moving] / lengths[moving].clip(1))]
-        return np.sort(ranked[lengths[ranked].cumsum() <= _FOCUS_SHARE * (lengths @ self._model.awake)])
+        ranked = moving[np.argsort(-energy[moving] / costs[moving])]
+        return np.sort(ranked[costs[ranked].cumsum() <= _FOCUS_SHARE * (costs @ self._model.awake)])
 
     def _revisit_classes(self, focus: np.ndarray) -> None:
         """Classes that are confused with each other converge slowly, so their extra visits take turns."""

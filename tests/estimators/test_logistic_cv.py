@@ -136,6 +136,8 @@ def test_parallel_folds_repeat_bit_for_bit_and_do_not_copy_x():
     tracemalloc.stop()
     assert peak < X.nbytes * 2 / 3
     assert first.scores_.tobytes() == second.scores_.tobytes()
+    alone = LogisticRegressionCV(CS[:2], cv=3, n_jobs=1).fit(X, y)
+    np.testing.assert_allclose(first.scores_, alone.scores_, rtol=1e-3)
 
 
 def test_coefficient_paths_that_would_outgrow_x_are_not_kept(monkeypatch):

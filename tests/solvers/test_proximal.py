@@ -128,6 +128,14 @@ def test_threaded_fits_repeat_bit_for_bit_and_blocks_change_only_the_speed(monke
     assert slopes.max() < 1.01 and slopes[first.coef_[0] != 0].min() > 0.99
 
 
+def test_classes_swept_side_by_side_reach_the_same_optimum():
+    X, y = count_problem(9, n_rows=4000, n_columns=150, n_classes=8)
+    fits = [LogisticRegression(0.1, 0.9, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2, 2)]
+    alone, together, _ = (objective(fit.coef_, fit.intercept_, X, y, 0.1, 0.9) for fit in fits)
+    assert together == pytest.approx(alone, rel=1e-4)
+    assert fits[1].coef_.tobytes() == fits[2].coef_.tobytes()
+
+
 def test_the_exact_model_solver_meets_the_optimality_conditions_when_singular():
     rng = np.random.default_rng(0)
     A = rng.normal(size=(15, 40)) * 10 ** rng.uniform(-2, 2, 40)
