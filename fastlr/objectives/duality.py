@@ -15,6 +15,7 @@ from fastlr.objectives.objective import Objective, Point
 # therefore ignored if it costs under `tol` even with the coefficient this many standard units from its optimum.
 _REACH = 1e6
 _ROUNDING, _CENTRING_ROUNDING = 1e-14, 1e-15
+_OFFSET = 1e3  # a column this many spreads from zero blurs every score, as the intercept cancels it
 LEAST_CURVATURE = np.finfo(float).tiny ** 0.5  # so that dividing by it is safe
 _VARIANCE_ROUNDING = 1e-13  # of the second moment, from which the variance is a difference
 
@@ -73,7 +74,8 @@ def excess(
     `w` and the loss's centred `slope` follow `shape.coordinates`. `others` are the slopes of the other zeros.
     """
     l1, l2 = objective.l1, objective.l2
-    score_rounding = _CENTRING_ROUNDING * np.abs(shape.centre * w).max(initial=0)
+    is_offset = shape.centre**2 * shape.intercept_curvature.min() > _OFFSET**2 * shape.curvature
+    score_rounding = _CENTRING_ROUNDING * np.abs(shape.centre * w).max(initial=0, where=is_offset)
     blur = (max(tol / _REACH, _ROUNDING) * math.sqrt(value) + score_rounding) * np.sqrt(shape.curvature)
     blur += _CENTRING_ROUNDING * shape.intercept_curvature.max() * np.abs(shape.centre)
     slope = slope - np.clip(_violations(w, slope + l2 * w, l1), -blur, blur)

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from fastlr import LogisticRegression
-from fastlr.solvers import auto, coordinate, descent, newton
+from fastlr.solvers import auto, coordinate, descent, heavy_block, newton
 from fastlr.solvers.active_set import minimise_model
 from tests.reference import count_problem, draw_labels, gaussian_problem
 from tests.reference_l1 import assert_optimal, objective, optimum
@@ -78,6 +78,15 @@ def test_light_rows_that_lose_their_curvature_do_not_derail_the_fit(seed):
     check(X, np.arange(12) % 4, 100.0, weight=10 ** rng.uniform(-6, 6, 12))
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_columns_that_differ_only_by_float32_rounding_do_not_give_a_false_gap():
+    X, y = gaussian_problem(3, n_rows=60, n_columns=6, n_classes=3)
+    X = np.hstack([X, X[:, :3] - 2 * X[:, 3:]]).astype(np.float32).astype(float)
+    model = LogisticRegression(1e12, 1, max_iter=200).fit(X, y)
+    reached = objective(model.coef_, model.intercept_, X, y, 1e12, 1)
+    assert reached / optimum(X, y, 1e12, 1) - 1 <= model.gap_ + 1e-6
+
+
 def test_duplicate_entries_count_as_their_sum_and_stay_as_they_are(route):
     tidy, y = count_problem(4)
     X = sp.csr_matrix((np.repeat(tidy.data / 2, 2), np.repeat(tidy.indices, 2), 2 * tidy.indptr), tidy.shape)
@@ -120,6 +129,7 @@ def test_a_fit_that_is_cut_short_warns(route):
 
 def test_threaded_fits_repeat_bit_for_bit_and_blocks_change_only_the_speed(monkeypatch):
     X, y = one_hot_problem(70_000, 4096)
+    monkeypatch.setattr(heavy_block, "_LEAST_ENTRIES_PER_ROW", (0, 0))
     formed, block = [], descent.HeavyBlock
     monkeypatch.setattr(descent, "HeavyBlock", lambda *arguments: formed.append(1) or block(*arguments))
     first, second = (LogisticRegression(1, 1, n_jobs=2).fit(X, y) for _ in range(2))
