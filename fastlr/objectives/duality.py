@@ -76,6 +76,7 @@ def excess(
     l1, l2 = objective.l1, objective.l2
     is_offset = shape.centre**2 * shape.intercept_curvature.min() > _OFFSET**2 * shape.curvature
     score_rounding = _CENTRING_ROUNDING * np.abs(shape.centre * w).max(initial=0, where=is_offset)
+    score_rounding *= math.sqrt(min(1.0, shape.intercept_curvature.max()))  # no row curves more than all do
     blur = (max(tol / _REACH, _ROUNDING) * math.sqrt(value) + score_rounding) * np.sqrt(shape.curvature)
     blur += _CENTRING_ROUNDING * shape.intercept_curvature.max() * np.abs(shape.centre)
     slope = slope - np.clip(_violations(w, slope + l2 * w, l1), -blur, blur)

@@ -79,7 +79,7 @@ def solve(
     point, passes = _better_than_origin(objective, start), 1.0
     if objective.l1:
         point = point or objective.evaluate(objective.origin())
-        return proximal.solve(objective, point, progress, _improver(objective))
+        return proximal.solve(objective, point, progress, _improver)
     dual_epochs, uses_quasi_newton = _plan(objective, solver)
     if dual_epochs:
         solution = dual.solve(objective, point, progress, dual_epochs)

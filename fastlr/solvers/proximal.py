@@ -6,6 +6,7 @@ elsewhere need no more than an improver of their own, and narrow data needs none
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,12 @@ _FIRST_SIZE = 5000  # of the working set: a larger one saves rounds, and transpo
 _GROWTH = 3  # the working set may be this many times the non-zeros
 _NEAR = 0.6  # a zero whose slope is this share of l1 may leave zero as the others move
 _HARMLESS_RISE = 1e-3  # of tol
+_WILD = 1e3  # a model that promises this many times the objective has lost its curvature
+_EASING, _EASED_TOL, _EASED_ROUNDS = (
+    10,
+    1e-2,
+    30,
+)  # how a rescue weakens the penalty, and how far it goes each time
 _MAX_IDLE_ROUNDS = 30  # that lower neither the objective nor the gap
 
 
@@ -107,8 +114,10 @@ def _unseen_gain(objective: Objective, point: Point, coef: np.ndarray, columns: 
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a wild step is only rejected
-def solve(objective: Objective, point: Point, progress: Progress, improve: Improver) -> Solution:
-    """Minimise from `point`."""
+def _take_rounds(
+    objective: Objective, point: Point, progress: Progress, improve: Improver, wildest: float = np.inf
+) -> Solution:
+    """Give up, with no gap, if an exact model promises over `wildest` times the whole objective."""
     goal = newton.gap_to_reach(objective, progress.tol)
     support, near = _candidates(objective, point)
     working, gap, least_gap, idle_rounds = support, np.inf, np.inf, 0
@@ -120,6 +129,9 @@ def solve(objective: Objective, point: Point, progress: Progress, improve: Impro
         decrement = point.gradient.take(moved) @ (old - new) + objective.l1 * (
             (abs(old) - abs(new)) @ is_penalised
         )
+        if shape is None and decrement > wildest * point.value:
+            progress.record(NAME, point.value, np.inf)
+            return Solution(point.coef, np.inf, Ending.SLOW)
         bound = np.inf
         if is_exact and decrement <= progress.tol * point.value:
             bound = decrement + _unseen_gain(objective, point, coef, columns)
@@ -141,3 +153,24 @@ def solve(objective: Objective, point: Point, progress: Progress, improve: Impro
         if gap <= goal or idle_rounds > _MAX_IDLE_ROUNDS or (is_idle and gap <= progress.tol):
             return progress.conclude(point.coef, gap, Ending.STALLED)
     return progress.conclude(point.coef, gap, Ending.SLOW)
+
+
+def solve(
+    objective: Objective, point: Point, progress: Progress, improver: Callable[[Objective], Improver]
+) -> Solution:
+    """Minimise from `point`.
+
+    A weak penalty can let light rows go so wrong that even damped steps need hundreds of rounds to recover.
+    The fit then starts again from a strong penalty, and weakens it by stages.
+    """
+    solution = _take_rounds(objective, point, progress, improver(objective), _WILD)
+    if solution.ending is not Ending.SLOW or not progress.iterations_left:
+        return solution
+    point = objective.evaluate(objective.origin())
+    coef, l1 = point.coef, float(np.abs(point.gradient[:-1]).max())
+    while (l1 := l1 / _EASING) > max(objective.l1, FINEST_GAP * objective.l2):
+        stage = replace(objective, l1=l1)
+        coef = _take_rounds(
+            stage, stage.evaluate(coef), Progress(_EASED_TOL, _EASED_ROUNDS), improver(stage)
+        ).coef
+    return _take_rounds(objective, objective.evaluate(coef), progress, improver(objective))
