@@ -24,7 +24,7 @@ _UNPLANNED_COOLING = 3.0  # a stream may end at any row, so its rates are always
 _SHARED_RATE_BELOW, _SHARED_RATE_ROW_LENGTH = 1.5, 64
 _SHARED_INERTIA = 0.3  # the first step moves its row's score by at most the residual over this
 _SHUFFLED_ROWS = RUN_ROWS << 18
-_STRONGEST_PENALTY = 1e100  # the coefficients are zero to any precision, and products stay finite
+STRONGEST_PENALTY = 1e100  # the coefficients are zero to any precision, and products stay finite
 
 
 @dataclass
@@ -71,7 +71,7 @@ class Descent:
         self._batch_size = int(min(settings.batch_size or len(self._rows), len(self._rows)))
         self._chunk_rows = matrix.shares(1, self.coefficients.n_scores)[0].chunk_rows
         self.randomness = max(0.0, 1 - self._batch_size / tally.n_rows) if self._batch_size > 1 else 1.0
-        penalty = min(1 / float(settings.C) / tally.n_rows, _STRONGEST_PENALTY)
+        penalty = min(1 / float(settings.C) / tally.n_rows, STRONGEST_PENALTY)
         self._l1, self._l2 = penalty * float(settings.l1_ratio), penalty * (1 - float(settings.l1_ratio))
         row_length = _mean_row_length(matrix)
         self._least_block = max(_LEAST_BLOCK_ROWS, _BLOCK_ENTRIES_PER_COLUMN * matrix.n_columns / row_length)

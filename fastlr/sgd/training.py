@@ -16,6 +16,7 @@ from fastlr.objectives.memory import MemoryLoss, weights_and_intercept
 from fastlr.settings import require_integer
 from fastlr.sgd.descent import Descent, Tally
 from fastlr.sgd.settings import SGDSettings
+from fastlr.sgd.shortfall import ACCEPTED, Yardstick
 from fastlr.solvers.progress import Step
 
 NAME = "sgd"
@@ -43,7 +44,7 @@ class Trainer:
     ) -> None:
         if len(classes) < 2:
             raise ValueError(f"A fit needs two classes, but there is only one class: {classes.tolist()}.")
-        self.settings, self.classes = settings, classes
+        self.settings, self.classes, self._tol = settings, classes, settings.tol
         planned_visits = n_rows * int(settings.max_iter) if n_rows and is_planned else math.inf
         self.descent = Descent(settings, n_columns, len(classes), Tally(), planned_visits)
         self._declare(n_rows)
@@ -134,14 +135,20 @@ class Trainer:
         objective = C * self._epoch_loss + penalty if math.isfinite(C) else self._epoch_loss
         self.history.append(Step(NAME, time.perf_counter() - self._started, objective, math.nan))
         self._epoch_loss = 0.0
-        may_stop = settings.tol is not None or validation_loss is not None
+        may_stop = self._tol is not None or validation_loss is not None
         value = objective if validation_loss is None else validation_loss
-        self._stalls = 0 if value < self._best * (1 - float(settings.tol or 0)) else self._stalls + 1
+        self._stalls = 0 if value < self._best * (1 - float(self._tol or 0)) else self._stalls + 1
         # Noisy steps are too long once they stall, and exact ones only if they overshoot.
         if (may_stop and self._stalls) if descent.randomness else value > self._best * (1 + _ROUNDING):
             descent.tally.cooling = min(descent.tally.cooling * _COOLING, _MOST_COOLING)
         self._best = min(self._best, value)
         return may_stop and self._stalls >= settings.n_iter_no_change
+
+    def persist(self) -> None:
+        """Take back a stop: run the rest of the plan, at rates that stalls no longer lower."""
+        self._tol = None
+        if self.descent.randomness:
+            self.descent.tally.cooling = 1.0
 
     def coefficients(self) -> np.ndarray:
         """A new (columns + 1, scores) array of the model so far: the average, if one is kept."""
@@ -189,7 +196,7 @@ def _epochs(settings: SGDSettings) -> Iterable[int]:
 def train(
     matrix: CheckedMatrix, targets: Targets, settings: SGDSettings
 ) -> tuple[dict[str, Any], str | None]:
-    """Fit checked inputs. Return the fitted attributes, and a warning if progress had not stopped."""
+    """Fit checked inputs. Return the fitted attributes, and a warning if the fit fell short."""
     (classes, labels, weight), n_threads = targets, threads.thread_count(settings.n_jobs)
     validation = None
     if settings.early_stopping:
@@ -207,6 +214,7 @@ def train(
     trainer.descent.take(matrix, labels, weight, is_all=True)
 
     best, losses, has_stopped = None, list[float](), False
+    yardstick, accepted = None, max(ACCEPTED, float(settings.tol or 0))
     for _ in _epochs(settings):
         trainer.run_pass()
         if validation:
@@ -214,7 +222,12 @@ def train(
             losses.append(validation.value(*weights_and_intercept(coef)))
             best = coef if losses[-1] <= min(losses) else best
         if has_stopped := trainer.end_epoch(losses[-1] if losses else None):
-            break
+            if validation:
+                break
+            yardstick = Yardstick(matrix, targets, settings, len(trainer.history))
+            if not settings.is_automatic or yardstick.shortfall(trainer.coefficients()) <= accepted:
+                break
+            trainer.persist()
 
     coef = trainer.coefficients() if best is None else best
     if not settings.is_automatic:
@@ -223,7 +236,13 @@ def train(
     # Rows given to partial_fit are further ones, and may need steps as long as ever.
     trainer.descent.tally.is_n_rows_final, trainer.descent.tally.cooling = False, 1.0
     attributes = trainer.attributes(coef) | ({"validation_losses_": np.array(losses)} if validation else {})
-    if has_stopped or settings.tol is None:
+    if yardstick and (shortfall := yardstick.shortfall(coef)) > accepted:
+        remedy = "Raise max_iter" if settings.is_automatic else "Change learning_rate"
+        return attributes, (
+            f"Gradient descent ended at least {shortfall:.1%} above the optimum after {len(trainer.history)} "
+            f"epochs. {remedy}, or use LogisticRegression, which reaches the optimum."
+        )
+    if has_stopped or yardstick or settings.tol is None:
         return attributes, None
     return attributes, (
         f"The loss was still falling after max_iter={settings.max_iter} epochs. Raise max_iter, set tol=None to "

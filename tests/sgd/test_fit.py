@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -153,6 +154,21 @@ def test_early_stopping_keeps_the_best_epoch_of_an_overfitting_model():
     assert log_loss(y[200:], stopped.predict_proba(X[200:])) < log_loss(
         y[200:], overfitted.predict_proba(X[200:])
     )
+
+
+def test_a_stall_far_from_the_optimum_goes_on_and_then_says_how_far_it_ended():
+    X, y = load_breast_cancer(return_X_y=True)
+    with pytest.warns(ConvergenceWarning, match="above the optimum") as caught:
+        model = SGDLogisticRegression().fit(X, y)
+    best = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y)
+    gap = objective(model.coef_, model.intercept_, X, y) / objective(best.coef_, best.intercept_, X, y) - 1
+    assert gap < 0.02 and f"at least {gap:.1%} above" in str(caught[0].message)
+
+
+def test_a_rate_of_ones_own_that_stalls_far_from_the_optimum_stops_and_warns():
+    with pytest.warns(ConvergenceWarning, match="above the optimum.*learning_rate"):
+        model = SGDLogisticRegression(learning_rate=1e-9).fit(*gaussian_problem())
+    assert model.n_iter_ == 6
 
 
 def test_running_out_of_epochs_warns():
