@@ -84,9 +84,9 @@ def _describe_fit(model: "StoredModel", seconds: float) -> None:
             is_chosen = (fitted["C_"], fitted["l1_ratio_"]) == (C, l1_ratio)
             click.echo(f"{C:10.4g}  {l1_ratio:8.3g}  {loss:.5f}" + "  chosen" * is_chosen)
     if "gap_" in fitted:
-        click.echo(
-            f"Fitted in {seconds:.2f} s ({fitted['solver_']}), within {fitted['gap_']:.1e} of the optimum."
-        )
+        gap = fitted["gap_"]
+        ending = f"within {gap:.1e} of the optimum" if math.isfinite(gap) else "without reaching an optimum"
+        click.echo(f"Fitted in {seconds:.2f} s ({fitted['solver_']}), {ending}.")
     else:
         click.echo(f"Fitted in {seconds:.2f} s ({fitted['n_iter_']} epochs of gradient descent).")
     if fitted.get("l1_ratio_", model.parameters.get("l1_ratio")):

@@ -4,7 +4,7 @@ import re
 import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -190,8 +190,7 @@ def _chunks_for_model(file: DataFile, model: StoredModel, needs_labels: bool) ->
     if schema:
         if needs_labels and not (file.target or schema.target):
             raise ValueError(f"Name the label column of {file.name} with --target.")
-        missing_words = [*schema.missing_words, *map(category_of, file.missing)]
-        schema = replace(schema, target=file.target or schema.target, missing_words=missing_words)
+        schema = schema.for_file(file.target or schema.target, file.missing)
         yield from file.table_reader(schema=schema, needs_labels=needs_labels).chunks()
         return
     reader = file.libsvm_reader(

@@ -1,14 +1,14 @@
 """How a table's columns become features. A model keeps its schema, so that every file is read alike."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from fastlr.io.cells import MISSING_WORDS, Cells
+from fastlr.io.cells import MISSING_WORDS, Cells, fold
 
 
 @dataclass
@@ -49,6 +49,10 @@ class TableSchema:
 
     def feature_names(self) -> list[str]:
         return [name for column in self.columns for name in column.feature_names()]
+
+    def for_file(self, target: str | None, missing: Sequence[str]) -> "TableSchema":
+        """For a later file, which has its own label column and further words for an empty cell."""
+        return replace(self, target=target, missing_words=[*self.missing_words, *map(fold, missing)])
 
     def encode(self, part: Mapping[str, Cells], unseen: dict[str, int]) -> np.ndarray | csr_matrix:
         """The features of these rows, dense if every column is numeric. `unseen` counts new categories."""

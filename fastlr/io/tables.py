@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -178,6 +178,7 @@ def load_table(
     categorical: Sequence[str] = (),
     drop: Sequence[str] = (),
     missing: Sequence[str] = (),
+    drop_first: bool = False,
     decimal: str | None = None,
     encoding: str = "utf-8",
 ) -> tuple[Any, Any, TableSchema]:
@@ -185,13 +186,19 @@ def load_table(
 
     For a training file, name the `target`. For later files, pass the `schema` that the training file gave
     (a model from `fastlr train` has it as `table_schema_`); `y` is None unless `target` is named too.
+    `drop_first` gives each column's first category no feature, as a fit with no penalty needs.
     The other arguments are the command's options of the same names.
     """
     reader = TableReader(path, needs_labels=target is not None, text_format=TextFormat(encoding, decimal))
     if schema:
-        reader.schema = replace(schema, target=target)
+        if categorical or drop or drop_first:
+            raise TypeError(
+                "A `schema` fixes the columns, so leave out `categorical`, `drop` and `drop_first`."
+            )
+        reader.schema = schema.for_file(target, _listed(missing))
     elif target is None:
         raise TypeError("Pass the name of the label column as `target`, or a training file's `schema`.")
     else:
-        reader.learn(ColumnChoices(target, _listed(categorical), _listed(drop), _listed(missing)), keep=True)
+        choices = ColumnChoices(target, _listed(categorical), _listed(drop), _listed(missing), drop_first)
+        reader.learn(choices, keep=True)
     return *reader.read(), reader.schema

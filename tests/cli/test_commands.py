@@ -212,3 +212,8 @@ def test_train_and_predict_never_import_scikit_learn():
         "assert 'sklearn' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_a_fit_with_no_optimum_does_not_claim_a_distance_to_it():
+    result = run("train - -o m -C inf", "0 1:-1\n1 1:1\n")
+    assert "separation" in result.stderr and "without reaching an optimum" in result.stdout

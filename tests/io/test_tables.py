@@ -185,3 +185,17 @@ def test_faults_name_their_cause(text, message):
 def test_a_later_file_that_does_not_fit_the_schema_is_refused(text, message):
     with pytest.raises(ValueError, match=message):
         read(text, schema=read(CLEAN)[2])
+
+
+def test_drop_first_leaves_out_each_reference_category():
+    X, _, schema = read(CLEAN, drop_first=True)
+    assert schema.feature_names() == NAMES[:2] + NAMES[3:]
+    assert X.tolist() == np.delete(MATRIX, 2, axis=1).tolist()
+
+
+def test_options_beside_a_schema_are_honoured_or_refused():
+    schema = read(CLEAN)[2]
+    X, _, _ = read("age,town,fee\nUnknown,Oslo,1\n", None, schema=schema, missing="unknown")
+    assert X.tolist() == [[40, 1, 1, 0, 0, 1]]
+    with pytest.raises(TypeError, match="fixes the columns"):
+        read(CLEAN, schema=schema, drop="age")
