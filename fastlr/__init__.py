@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fastlr.analysis.inference import summary as summary
     from fastlr.estimators.logistic import LogisticRegression as LogisticRegression
     from fastlr.estimators.logistic_cv import LogisticRegressionCV as LogisticRegressionCV
+    from fastlr.estimators.path import regularization_path as regularization_path
     from fastlr.estimators.sgd import SGDLogisticRegression as SGDLogisticRegression
     from fastlr.estimators.storage import load as load
     from fastlr.estimators.storage import save as save
@@ -20,14 +21,13 @@ if TYPE_CHECKING:
     from fastlr.io.libsvm import load_libsvm as load_libsvm
     from fastlr.io.shards import load_libsvm_shards as load_libsvm_shards
     from fastlr.io.tables import load_table as load_table
-    from fastlr.path import regularization_path as regularization_path
 
 # Where each public name lives. A name that maps to itself, under `fastlr.`, is a module.
 _HOMES: dict[str, str] = {
     "LogisticRegression": "estimators.logistic",
     "SGDLogisticRegression": "estimators.sgd",
     "LogisticRegressionCV": "estimators.logistic_cv",
-    "regularization_path": "path",
+    "regularization_path": "estimators.path",
     "datasets": "datasets",
     "evaluate": "analysis.evaluation",
     "iter_libsvm": "io.libsvm",

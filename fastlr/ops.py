@@ -14,7 +14,7 @@ from fastlr import backends
 from fastlr.data.labels import check_labels, check_sample_weight
 from fastlr.data.matrix import CheckedMatrix, Matrix, read_only
 from fastlr.kernels.pointwise import LOG_SOFTMAX, LOGSUMEXP, SOFTMAX, compile_calls_to
-from fastlr.settings import require
+from fastlr.parameters import require
 from fastlr.sgd.settings import SGDSettings, require_positive
 from fastlr.sgd.training import Trainer
 from fastlr.threads import thread_count

@@ -62,5 +62,5 @@ def test_bad_values_of_c_are_named(Cs):
 
 
 def test_paths_and_cross_validation_do_not_import_scikit_learn():
-    code = "import sys, fastlr.cross_validation; sys.exit('sklearn' in sys.modules)"
+    code = "import sys, fastlr.fitting.cross_validation; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from fastlr.analysis.report import Report, Table, amount, listed, number
-from fastlr.settings import require_integer
+from fastlr.parameters import require_integer
 
 _PRINTED_LARGEST = 20
 

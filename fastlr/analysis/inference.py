@@ -17,9 +17,10 @@ from fastlr.data.matrix import CheckedMatrix
 from fastlr.data.traits import in_units
 from fastlr.estimators.base import LinearClassifier
 from fastlr.estimators.logistic import resolve_penalty
+from fastlr.fitting.settings import Settings
 from fastlr.objectives.memory import MemoryLoss
 from fastlr.objectives.objective import Objective
-from fastlr.settings import Settings, require, require_number
+from fastlr.parameters import require, require_number
 
 MOST_COEFFICIENTS = 4096  # the Hessian then takes 128 MiB, and its eigenvectors some seconds
 _SAME_LOSS = 1e-6  # rows in another order or precision change the loss by less than this share

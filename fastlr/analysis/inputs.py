@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from fastlr.analysis.report import listed
-from fastlr.settings import require
+from fastlr.parameters import require
 
 
 def unwrap(model: Any) -> tuple[list[Any], Any]:

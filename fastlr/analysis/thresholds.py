@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import precision_recall_curve
 
-from fastlr.settings import require_number
+from fastlr.parameters import require_number
 
 
 class OperatingPoint(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlr.data.matrix import Matrix
 from fastlr.kernels.lazy import Iterate
-from fastlr.settings import require_choice
+from fastlr.parameters import require_choice
 
 NAMES = ("numba", "cython", "numpy")
 

@@ -14,7 +14,7 @@ from fastlr import threads
 from fastlr.data.containers import is_dask
 from fastlr.data.matrix import Matrix
 from fastlr.model import LinearModel, check_width
-from fastlr.settings import require
+from fastlr.parameters import require
 
 
 def seed_from(random_state: Any) -> int:
@@ -97,7 +97,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """A method of `LinearModel` on X. A Dask collection gives a lazy Dask array."""
         if not is_dask(X):
             return method(self._model(), *self._checked(X))
-        from fastlr.dask_prediction import apply_lazily  # needs the extra
+        from fastlr.estimators.dask_prediction import apply_lazily  # needs the extra
 
         self._check_names(X)
         return apply_lazily(method, self._model(), X, self.n_jobs)
@@ -122,6 +122,6 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """The share of rows, by weight, that `predict` gets right."""
         if not is_dask(X):
             return super().score(X, y, sample_weight)
-        from fastlr.dask_prediction import accuracy  # needs the extra
+        from fastlr.estimators.dask_prediction import accuracy  # needs the extra
 
         return accuracy(self.predict(X), y, sample_weight)

@@ -4,10 +4,11 @@ import math
 from typing import Any, Self
 
 from fastlr.estimators.base import LinearClassifier, seed_from
+from fastlr.fitting.settings import Settings
+from fastlr.fitting.training import check_problem, train_problem
 from fastlr.model import check_threshold
-from fastlr.settings import Settings, require_choice, require_flag
+from fastlr.parameters import require_choice, require_flag
 from fastlr.solvers.auto import SOLVERS
-from fastlr.training import check_problem, train_problem
 
 _SKLEARN_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 

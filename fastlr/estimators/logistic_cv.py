@@ -11,13 +11,13 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 from sklearn.utils import _safe_indexing
 
-from fastlr.cross_validation import Scoring, Search, cross_validate
 from fastlr.data.containers import as_rows
 from fastlr.data.labels import check_labels
 from fastlr.estimators.base import LinearClassifier
 from fastlr.estimators.logistic import LogisticRegression, resolve_penalty
+from fastlr.fitting.cross_validation import Scoring, Search, cross_validate
 from fastlr.model import LinearModel
-from fastlr.settings import require
+from fastlr.parameters import require
 from fastlr.threads import thread_count
 
 

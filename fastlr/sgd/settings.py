@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from fastlr import backends
-from fastlr.settings import require, require_choice, require_flag, require_integer, require_number
+from fastlr.parameters import require, require_choice, require_flag, require_integer, require_number
 
 SCHEDULES = ("auto", "constant", "invscaling")
 

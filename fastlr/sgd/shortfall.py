@@ -7,12 +7,12 @@ import numpy as np
 from fastlr import threads
 from fastlr.data.labels import Targets
 from fastlr.data.matrix import CheckedMatrix
+from fastlr.fitting.settings import Settings
+from fastlr.fitting.training import train_checked
 from fastlr.objectives.memory import MemoryLoss, weights_and_intercept
 from fastlr.objectives.objective import Objective
-from fastlr.settings import Settings
 from fastlr.sgd.descent import STRONGEST_PENALTY
 from fastlr.sgd.settings import SGDSettings
-from fastlr.training import train_checked
 
 ACCEPTED = 0.01  # of the optimum; less would cost most fits all their epochs
 _YARDSTICK_TOL = ACCEPTED / 10

@@ -13,7 +13,7 @@ from fastlr.data.labels import Targets, check_labels, check_sample_weight, class
 from fastlr.data.matrix import CheckedMatrix
 from fastlr.model import LinearModel, check_width
 from fastlr.objectives.memory import MemoryLoss, weights_and_intercept
-from fastlr.settings import require_integer
+from fastlr.parameters import require_integer
 from fastlr.sgd.descent import Descent, Tally
 from fastlr.sgd.settings import SGDSettings
 from fastlr.sgd.shortfall import ACCEPTED, Yardstick

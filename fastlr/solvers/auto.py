@@ -5,8 +5,9 @@ import numpy as np
 from fastlr.objectives.memory import MemoryLoss
 from fastlr.objectives.objective import Objective, Point
 from fastlr.objectives.preconditioner import block_width
-from fastlr.solvers import coordinate, dual, newton, proximal, quasi_newton
-from fastlr.solvers.exact_steps import ExactSteps
+from fastlr.solvers import dual, newton, quasi_newton
+from fastlr.solvers.l1 import coordinate, proximal
+from fastlr.solvers.l1.exact_steps import ExactSteps
 from fastlr.solvers.progress import Ending, Progress, Solution
 
 SOLVERS = ("auto", dual.NAME, newton.NAME, quasi_newton.NAME)
@@ -65,7 +66,7 @@ def _improver(objective: Objective) -> proximal.Improver:
     if not newton.is_exact_step_cheap(objective, _WORKING_SET_PASSES):
         if isinstance(loss, MemoryLoss):
             return coordinate.CoordinateSteps(objective, loss)
-        from fastlr.solvers.secant import SecantSteps  # it imports Dask
+        from fastlr.solvers.l1.secant import SecantSteps  # it imports Dask
 
         return SecantSteps(objective)
     steps, columns = ExactSteps(objective), np.arange(loss.extent.n_columns)

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from fastlr import LogisticRegression
-from fastlr.solvers import auto, newton, secant
+from fastlr.solvers import auto, newton
+from fastlr.solvers.l1 import secant
 from tests.reference import count_problem, gaussian_problem
 from tests.reference_l1 import assert_optimal
 from tests.solvers.test_proximal import one_hot_problem

@@ -176,5 +176,5 @@ def test_bad_input_names_the_cause_and_the_block():
 
 
 def test_a_fit_in_memory_does_not_import_dask():
-    code = "import sys, fastlr.training as t; t.train([[0.], [1.]], [0, 1], None, t.Settings())"
+    code = "import sys, fastlr.fitting.training as t; t.train([[0.], [1.]], [0, 1], None, t.Settings())"
     subprocess.run([sys.executable, "-c", f"{code}; assert 'dask' not in sys.modules"], check=True)

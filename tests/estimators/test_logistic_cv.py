@@ -12,8 +12,9 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedK
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastlr
-from fastlr import LogisticRegression, LogisticRegressionCV, cross_validation
+from fastlr import LogisticRegression, LogisticRegressionCV
 from fastlr.data.folds import stratified_folds
+from fastlr.fitting import cross_validation
 from tests.reference import count_problem, gaussian_problem
 
 CS = [10.0, 0.01, 0.3]

@@ -6,8 +6,9 @@ import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from fastlr import LogisticRegression
-from fastlr.solvers import auto, coordinate, descent, heavy_block, newton
-from fastlr.solvers.active_set import minimise_model
+from fastlr.solvers import auto, newton
+from fastlr.solvers.l1 import coordinate, descent, heavy_block
+from fastlr.solvers.l1.active_set import minimise_model
 from tests.reference import count_problem, draw_labels, gaussian_problem
 from tests.reference_l1 import assert_optimal, objective, optimum
 

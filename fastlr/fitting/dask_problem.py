@@ -9,8 +9,8 @@ import numpy as np
 from fastlr.crew import Crew, blocks_of
 from fastlr.data.blocks import Holding, as_matrix, line_up
 from fastlr.data.labels import Targets, class_factors, encode_labels, weigh
+from fastlr.fitting.settings import Settings
 from fastlr.objectives.blocks import Coding, DaskLoss
-from fastlr.settings import Settings
 from fastlr.solvers import few_rounds
 
 

@@ -12,7 +12,7 @@ from fastlr.kernels.simd import aligned_zeros
 from fastlr.objectives.expansion import Expansion
 from fastlr.objectives.objective import Objective
 from fastlr.objectives.working_columns import WorkingColumns, cut
-from fastlr.solvers.heavy_block import HeavyBlock, forming_cost, heavy_members
+from fastlr.solvers.l1.heavy_block import HeavyBlock, forming_cost, heavy_members
 
 _DROWSY = 0.9  # a zero whose slope is below this share of l1 is left alone for the rest of a step
 _MEMORY = 4  # sweeps between extrapolations

@@ -15,11 +15,12 @@ from fastlr import threads
 from fastlr.data.folds import check_folds, stratified_folds
 from fastlr.data.labels import Targets, check_sample_weight, make_targets, weigh
 from fastlr.data.matrix import CheckedMatrix, Matrix
+from fastlr.fitting.path import as_numbers, check_Cs, grid, summarise_warnings, walk
+from fastlr.fitting.progress_bar import count_bar
+from fastlr.fitting.settings import Settings
+from fastlr.fitting.training import THREADED_MODELS_ENTRIES, Fit, MemoryProblem, train_checked
 from fastlr.model import LinearModel, check_threshold
-from fastlr.path import as_numbers, check_Cs, grid, summarise_warnings, walk
-from fastlr.progress_bar import count_bar
-from fastlr.settings import Settings, require_flag
-from fastlr.training import THREADED_MODELS_ENTRIES, Fit, MemoryProblem, train_checked
+from fastlr.parameters import require_flag
 
 _NEVER = -1e30  # the intercept of a class that a fold has not seen
 _LEAST_LOG_PROBABILITY = np.log(np.finfo(float).eps)  # where scikit-learn's log loss clips

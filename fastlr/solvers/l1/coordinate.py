@@ -15,11 +15,11 @@ from fastlr.objectives.memory import MemoryLoss
 from fastlr.objectives.objective import Objective, Point
 from fastlr.objectives.working_columns import WorkingColumns
 from fastlr.solvers import newton
-from fastlr.solvers.descent import Descent
-from fastlr.solvers.exact_steps import ExactSteps
-from fastlr.solvers.heavy_block import HeavyBlock
+from fastlr.solvers.l1.descent import Descent
+from fastlr.solvers.l1.exact_steps import ExactSteps
+from fastlr.solvers.l1.heavy_block import HeavyBlock
+from fastlr.solvers.l1.proximal import Proposal
 from fastlr.solvers.line_search import backtrack
-from fastlr.solvers.proximal import Proposal
 
 _STEPS = 2  # in a round: more save gradients over all columns, and find new non-zeros later
 _EXPECTED_SWEEPS, _MOST_SWEEPS = 10, 50  # for a step

@@ -13,7 +13,7 @@ from fastlr.kernels.coordinate import Coordinates, sweep_matrix
 from fastlr.kernels.simd import aligned_zeros
 from fastlr.kernels.transposed import column_dots
 from fastlr.objectives.working_columns import THREAD_ENTRIES, WorkingColumns, cut
-from fastlr.solvers.active_set import minimise_model
+from fastlr.solvers.l1.active_set import minimise_model
 
 _ENTRIES_PER_CELL = (
     4  # of a score's columns, for each cell of the Gram matrix: a wider one is slower to sweep

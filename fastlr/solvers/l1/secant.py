@@ -13,9 +13,9 @@ from fastlr.objectives.blocks import DaskLoss
 from fastlr.objectives.duality import Shape, excess, measure_shape
 from fastlr.objectives.objective import Objective, Point
 from fastlr.solvers import newton
-from fastlr.solvers.exact_steps import ExactSteps
+from fastlr.solvers.l1.exact_steps import ExactSteps
+from fastlr.solvers.l1.proximal import Proposal
 from fastlr.solvers.line_search import backtrack
-from fastlr.solvers.proximal import Proposal
 
 _MEMORY = 10  # five times as many pairs save a tenth of the rounds, and cost the client more than that
 _FIRST_STEPS, _MOST_STEPS = 4, 256  # between measurements of the curvature, which settles as the fit goes on

@@ -11,11 +11,11 @@ from fastlr.data.containers import is_dask
 from fastlr.data.labels import Targets, make_targets
 from fastlr.data.matrix import CheckedMatrix, compress_if_sparse
 from fastlr.data.traits import float32_norm, in_units
+from fastlr.fitting.progress_bar import gap_bar
+from fastlr.fitting.settings import Settings
 from fastlr.model import LinearModel
 from fastlr.objectives.memory import MemoryLoss
 from fastlr.objectives.objective import Loss, Objective
-from fastlr.progress_bar import gap_bar
-from fastlr.settings import Settings
 from fastlr.solvers import auto
 from fastlr.solvers.progress import Ending, Progress, Solution, Step
 
@@ -84,7 +84,7 @@ class MemoryProblem:
 def check_problem(X: Any, y: Any, sample_weight: Any, settings: Settings) -> Problem:
     """Check the inputs, which may be Dask collections."""
     if is_dask(X):
-        from fastlr.dask_problem import DaskProblem  # needs the extra
+        from fastlr.fitting.dask_problem import DaskProblem  # needs the extra
 
         return DaskProblem(X, y, sample_weight, settings)
     n_threads = threads.thread_count(settings.n_jobs)

@@ -12,8 +12,8 @@ import numpy as np
 from fastlr.objectives.duality import measure_shape
 from fastlr.objectives.hessian import centred_hessian
 from fastlr.objectives.objective import Loss, Objective, Point
-from fastlr.solvers.active_set import minimise_model
-from fastlr.solvers.proximal import Proposal
+from fastlr.solvers.l1.active_set import minimise_model
+from fastlr.solvers.l1.proximal import Proposal
 
 _UNFELT = 1e-13  # damping that holds back this share of the objective hides nothing that float64 could reach
 _SHORT = 0.1  # a step cut below this share of its length calls for damping

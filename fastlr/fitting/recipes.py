@@ -8,16 +8,16 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
 
-from fastlr.cross_validation import Search, cross_validate
 from fastlr.data.labels import class_factors
+from fastlr.fitting.cross_validation import Search, cross_validate
+from fastlr.fitting.settings import Settings
+from fastlr.fitting.training import train
 from fastlr.io.chunks import ShuffledChunks
 from fastlr.io.data_files import TrainingData
 from fastlr.io.model_file import StoredModel
 from fastlr.model import check_threshold
-from fastlr.settings import Settings
 from fastlr.sgd.settings import SGDSettings
 from fastlr.sgd.training import Trainer
-from fastlr.training import train
 
 
 def _without_empty_columns(X: Any) -> tuple[Any, np.ndarray | None]:

@@ -1,35 +1,23 @@
 """Fits along a range of C, each starting from the one before where that helps, without scikit-learn."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from fastlr.fitting.settings import Settings
+from fastlr.fitting.training import Fit, Problem, model_labels, train_problem
 from fastlr.objectives.objective import Objective
-from fastlr.progress_bar import count_bar
-from fastlr.settings import Settings, require, require_integer
+from fastlr.parameters import require, require_integer
 from fastlr.solvers import dual
-from fastlr.training import Fit, Problem, check_problem, model_labels, train_problem
 
 _QUICK_EPOCHS = 8
 _L2_RANGE = (1e-4, 1e4)  # scikit-learn's
 _L1_SPANS = (1e4, 1e12)  # the least and the most that an L1 grid's last C may be, over its first
 # An L1 grid goes on until the penalty is this much weaker than the pull on a typical one of the strongest columns.
 _WEAKNESS, _STRONGEST_COLUMNS = 1e3, 200
-
-
-class RegularizationPath(NamedTuple):
-    """One fit for each C. Every array but `classes` has a row for each, in the order of `Cs`."""
-
-    Cs: np.ndarray
-    coefs: np.ndarray  # (Cs, 1 or classes, columns): each is a `coef_`
-    intercepts: np.ndarray
-    classes: np.ndarray
-    gaps: np.ndarray
-    n_iter: np.ndarray
 
 
 def as_numbers(name: str, values: Any, expected: str) -> np.ndarray:
@@ -83,56 +71,3 @@ def walk(problem: Problem, settings: Settings, Cs: np.ndarray) -> Iterator[tuple
 def summarise_warnings(found: list[str], n_fits: int) -> str | None:
     """One warning for all the fits that stopped short."""
     return f"{len(found)} of {n_fits} fits gave a warning. The first, {found[0]}" if found else None
-
-
-def regularization_path(
-    X: Any,
-    y: Any,
-    Cs: Any = 10,
-    l1_ratio: float = 0.0,
-    *,
-    sample_weight: Any = None,
-    fit_intercept: bool = True,
-    class_weight: Any = None,
-    multi_class: str = "auto",
-    tol: float = 1e-4,
-    max_iter: int = 1000,
-    random_state: int = 0,
-    n_jobs: int | None = None,
-    verbose: int = 0,
-) -> RegularizationPath:
-    """Fit `LogisticRegression`'s objective for each C, to within `tol` of each optimum.
-
-    `Cs` lists the values, in any order, or says how many to choose on a log scale: from 1e-4 to 1e4 or, with
-    `l1_ratio` above 0, from where the first coefficient leaves zero. See `LogisticRegression` for the rest.
-    """
-    Cs = check_Cs(Cs)
-    settings = Settings(
-        1.0,
-        l1_ratio,
-        fit_intercept,
-        class_weight,
-        multi_class,
-        "auto",
-        tol,
-        max_iter,
-        random_state,
-        n_jobs,
-        verbose,
-    )
-    problem = check_problem(X, y, sample_weight, settings)
-    Cs = grid(Cs, problem, settings)
-    n_scores = 1 if len(problem.classes) == 2 else len(problem.classes)
-    coefs, intercepts = np.empty((len(Cs), n_scores, problem.n_columns)), np.empty((len(Cs), n_scores))
-    gaps, n_iter, found = np.empty(len(Cs)), np.empty(len(Cs), np.int32), []
-    with count_bar(len(Cs), bool(verbose)) as advance:
-        for at, fit in walk(problem, settings, Cs):
-            coefs[at], intercepts[at] = fit.model.coef, fit.model.intercept
-            gaps[at], n_iter[at] = fit.gap, fit.n_iter.max()
-            found += [f"at C={Cs[at]:g}: {fit.warning}"] if fit.warning else []
-            advance()
-    if warning := summarise_warnings(found, len(Cs)):
-        from fastlr.estimators.base import ConvergenceWarning  # scikit-learn's, which is slow to import
-
-        warnings.warn(warning, ConvergenceWarning, stacklevel=2)
-    return RegularizationPath(Cs, coefs, intercepts, problem.classes, gaps, n_iter)
