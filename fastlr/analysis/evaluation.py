@@ -13,6 +13,7 @@ from fastlr.analysis.inputs import positions, transform, unwrap
 from fastlr.analysis.report import Report, Table, amount, listed, number
 from fastlr.analysis.thresholds import OperatingPoint, ThresholdCurve, threshold_curve
 from fastlr.data.labels import check_labels, check_sample_weight, encode_labels
+from fastlr.parameters import require
 
 _MOST_UNKNOWN_LABELS = (
     1000  # more than this is the wrong column, and the confusion matrix grows as its square
@@ -123,6 +124,7 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Evaluatio
 
     Predictions are the model's own, so they follow its `threshold`. Its `class_weight` plays no part.
     """
+    require("y", y, y is not None, "the true labels of the rows")
     transformers, classifier = unwrap(model)
     X = transform(transformers, X)
     return evaluate_predictions(

@@ -154,3 +154,9 @@ def test_bad_input_names_its_cause():
         fastlr.evaluate(fastlr.LogisticRegression(), X, y)
     with pytest.raises(TypeError, match="predict_proba"):
         fastlr.evaluate(LinearRegression().fit(X, y), X, y)
+
+
+def test_absent_labels_are_named_as_the_cause():
+    X, y = gaussian_problem()
+    with pytest.raises(ValueError, match="y must be the true labels"):
+        fastlr.evaluate(fastlr.LogisticRegression().fit(X, y), X, None)
