@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlr.analysis.canvas import Axes, MaxNLocator, axes, colours, legend, literal
 from fastlr.analysis.inputs import given_names, unwrap
-from fastlr.fitting.path import RegularizationPath
+from fastlr.estimators.path import RegularizationPath
 from fastlr.parameters import require_choice
 from fastlr.solvers.progress import FINEST_GAP
 

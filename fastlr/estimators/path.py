@@ -4,15 +4,12 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-
-from fastlr.fitting.progress_bar import count_bar
-from fastlr.fitting.settings import Settings
-from fastlr.fitting.training import check_problem
-
-_QUICK_EPOCHS = 8
 from sklearn.exceptions import ConvergenceWarning
 
 from fastlr.fitting.path import check_Cs, grid, summarise_warnings, walk
+from fastlr.fitting.progress_bar import count_bar
+from fastlr.fitting.settings import Settings
+from fastlr.fitting.training import check_problem
 
 
 class RegularizationPath(NamedTuple):
