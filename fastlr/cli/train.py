@@ -51,7 +51,7 @@ def _describe(data: "TrainingData") -> None:
 
 
 def _recipe(parameters: dict[str, Any], stream: bool, has_shards: bool, n_jobs: int | None) -> Any:
-    from fastlr.fitting.recipes import Recipe, SearchRecipe, StreamRecipe
+    from fastlr.cli.recipes import Recipe, SearchRecipe, StreamRecipe
 
     if stream and parameters.keys() & {"multi_class", "cv"}:
         raise click.UsageError("--stream cannot be combined with --ovr or --cv.")

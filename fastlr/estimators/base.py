@@ -82,7 +82,13 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         )
 
     def _check_names(self, X: Any) -> None:
-        if hasattr(X, "columns") or hasattr(self, "feature_names_in_"):
+        if hasattr(X, "columns") and (schema := getattr(self, "table_schema_", None)):
+            if list(X.columns) != schema.feature_names():
+                raise ValueError(
+                    "X's columns are not the encoded columns of the table that this model was trained on. "
+                    "Read the file with fastlr.load_table(path, schema=model.table_schema_)."
+                )
+        elif hasattr(X, "columns") or hasattr(self, "feature_names_in_"):
             validate_data(self, _header(X), reset=False, skip_check_array=True, ensure_2d=False)
 
     def _checked(self, X: Any) -> tuple[Matrix, int]:
