@@ -55,6 +55,7 @@ class Rates(NamedTuple):
     C: float  # times the damping, when several threads work on copies
     intercept_norm: float  # the squared size of the intercept's feature
     relaxation: float  # above 1, each step deliberately overshoots
+    negligible: float  # a row whose own duality gap is below this is not worth writing back
 
 
 @inline
@@ -122,7 +123,7 @@ def _visit(
     n_classes: Any,
     rate: Any,
     q: Any,
-    intercept_rate: Any,
+    rates: Any,
     residuals: Any,
     coef: Any,
     intercept: Any,
@@ -138,7 +139,7 @@ def _visit(
         n_classes: int,
         rate: float,
         q: float,
-        intercept_rate: float,
+        rates: Rates,
         residuals: Any,
         coef: Any,
         intercept: Any,
@@ -148,9 +149,13 @@ def _visit(
         old = element(residuals, i)
         score = row_dot(X, i, coef, row_span(X, upcoming)[0] - row_span(X, i)[0]) + intercept[0]
         new = toward_error * _solve_logistic(toward_error * score, toward_error * old, q)
+        wrong = max(abs(old), abs(new))
+        curvature = wrong * (1 - wrong)
+        if ((new - old) * (1 + q * curvature)) ** 2 < 2 * curvature * rates.negligible:
+            return
         residuals[np.uintp(i)] = new
         row_axpy(X, i, rate * (old - new), coef, None)
-        intercept[0] += intercept_rate * (old - new)
+        intercept[0] += rate * rates.intercept_norm * (old - new)
 
     def softmax(
         X: Any,
@@ -160,7 +165,7 @@ def _visit(
         n_classes: int,
         rate: float,
         q: float,
-        intercept_rate: float,
+        rates: Rates,
         residuals: Any,
         coef: Any,
         intercept: Any,
@@ -180,7 +185,7 @@ def _visit(
             decrease = load(residuals, i * width + k) - new
             store(residuals, i * width + k, new)
             store(tile, _STEP * width + k, rate * decrease)
-            store(intercept, k, load(intercept, k) + intercept_rate * decrease)
+            store(intercept, k, load(intercept, k) + rate * rates.intercept_norm * decrease)
         row_outer(X, i, tile, _STEP, coef, None)
 
     return logistic if coef.ndim == 1 else softmax
@@ -215,8 +220,8 @@ def ascend(
         i, upcoming = element(order, t), element(order, min(t + _COEF_LEAD, last))
         rate = rates.C * element(weight, i)
         q = rate * (element(squared_norms, i) + rates.intercept_norm) / rates.relaxation
-        label, intercept_rate = element(labels, i), rate * rates.intercept_norm
-        _visit(X, i, upcoming, label, n_classes, rate, q, intercept_rate, residuals, coef, intercept, tile)
+        label = element(labels, i)
+        _visit(X, i, upcoming, label, n_classes, rate, q, rates, residuals, coef, intercept, tile)
 
 
 @by_type

@@ -32,6 +32,7 @@ _INTERCEPT_TURNOVER = 30  # the intercept must be able to settle this many times
 _MOST_RELAXATION = 1.75
 _AVERAGE_ABOVE = 0.25  # at slower rates than this, the last iterate is much noisier than the recent average
 _MERGED_PER_THREAD = 1 << 16
+_NEGLIGIBLE_SHARE = 0.5  # of the goal: more skips more rows, and leaves less room for the rest
 _PATIENCE = 120
 _TRIAL_EPOCHS = 4  # before the rate is believed
 _SLOWEST_RATE = 0.99
@@ -110,9 +111,10 @@ class _Ascent:
         for coef in (self.coef, *self.copies):
             self._intercept(coef)[: len(shift)] += shift
 
-    def epoch(self, relaxation: float, averaged: bool) -> float:
-        """Visit every row once, and return a lower bound on the optimum."""
-        loss, rates = self.loss, Rates(self.damping / self.l2, self.intercept_norm, relaxation)
+    def epoch(self, relaxation: float, averaged: bool, negligible: float) -> float:
+        """Visit every row once, and return a lower bound on the optimum. Up to `negligible` of the gap may be left."""
+        loss, for_each = self.loss, negligible / self.loss.extent.class_totals.sum()
+        rates = Rates(self.damping / self.l2, self.intercept_norm, relaxation, for_each)
         data = (loss.matrix.rows, loss.labels, loss.weight, loss.matrix.squared_norms, loss.n_classes)
         seed, hands = int(self.seeds.integers(1 << 62)), {}
         if averaged and not self.average.size:
@@ -212,7 +214,7 @@ def solve(objective: Objective, start: Point | None, progress: Progress, limit: 
     relaxation = min(ascent.damping, _MOST_RELAXATION)
     for epoch in itertools.count(1):
         averaged = epoch > 2 and rate > _AVERAGE_ABOVE and ascent.rounds > 1
-        new_dual = ascent.epoch(relaxation, averaged)
+        new_dual = ascent.epoch(relaxation, averaged, _NEGLIGIBLE_SHARE * goal * dual)
         gains.append(abs(new_dual - dual))
         dual, gain, window = new_dual, gains[-1], max(1, epoch // 3)
         earlier = gains[-1 - window] if epoch > 1 else 0.0

@@ -217,3 +217,11 @@ def test_train_and_predict_never_import_scikit_learn():
 def test_a_fit_with_no_optimum_does_not_claim_a_distance_to_it():
     result = run("train - -o m -C inf", "0 1:-1\n1 1:1\n")
     assert "separation" in result.stderr and "without reaching an optimum" in result.stdout
+
+
+def test_a_table_model_refuses_a_frame_with_other_columns(frame):
+    assert run("train data.csv -o model --target y").exit_code == 0
+    model = fastlr.load("model")
+    assert model.score(frame[["a", "b", "rank"]], frame["y"]) > 0.7
+    with pytest.raises(ValueError, match="load_table"):
+        model.predict(frame[["b", "a", "rank"]])
