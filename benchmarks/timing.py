@@ -1,9 +1,11 @@
 """Clocks: the best of several calls, and calls in a child process that may crash or run too long."""
 
 import logging
+import math
 import multiprocessing
 import os
 import time
+import timeit
 import warnings
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -23,6 +25,13 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
 def best_of(work: Callable[[], Any], repeats: int = 3) -> float:
     """Return the seconds of the fastest of several calls."""
     return min(timed(work)[0] for _ in range(repeats))
+
+
+def seconds(call: Callable[[], Any]) -> float:
+    """The best of three timings, each of enough calls to last 20 ms; of one, if a call takes over a second."""
+    once = timeit.timeit(call, number=1)
+    number = math.ceil(0.02 / once)
+    return min(once, min(timeit.repeat(call, number=number, repeat=1 if once > 1 else 3)) / number)
 
 
 def _serve(parent: Connection, prepare: Callable[[], Callable[..., Any]]) -> None:

@@ -14,7 +14,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import fastlr
 from benchmarks.sweep.cases import Inputs, dense, sparse
-from benchmarks.sweep.fits import seconds
+from benchmarks.timing import seconds
 from fastlr import ops
 
 SIZES: dict[str, Callable[[], Inputs]] = {

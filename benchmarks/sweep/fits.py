@@ -1,7 +1,5 @@
 """One case's fit and predictions, beside scikit-learn's fastest solver at the same accuracy."""
 
-import math
-import timeit
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,18 +15,11 @@ from benchmarks.race.results import TARGET_GAP
 from benchmarks.race.runner import TIGHT_TOL
 from benchmarks.scoring import objective
 from benchmarks.sweep.cases import Inputs, dense
-from benchmarks.timing import CappedProcess
+from benchmarks.timing import CappedProcess, seconds
 
 HEADERS = ["Case", "Fit", "Gap", "scikit-learn's best", "Fit speed-up", "predict_proba", "predict"]
 _FIRST_TOLS = {"lbfgs": 1e-3, "newton-cholesky": 1e-2, "newton-cg": 1e-3, "liblinear": 1e-1, "sag": 1e-1}
 _START_UP_SECONDS = 0.03  # added to the cap for a new process's page faults
-
-
-def seconds(call: Callable[[], Any]) -> float:
-    """The best of three timings, each of enough calls to last 20 ms; of one, if a call takes over a second."""
-    once = timeit.timeit(call, number=1)
-    number = math.ceil(0.02 / once)
-    return min(once, min(timeit.repeat(call, number=number, repeat=1 if once > 1 else 3)) / number)
 
 
 def _fit_rival(inputs: Inputs, solver: str, tol: float) -> tuple[Any, Any]:

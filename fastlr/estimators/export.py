@@ -23,7 +23,7 @@ def to_sklearn(model: LinearModel, parameters: dict[str, Any], attributes: dict[
     def logistic(classes: np.ndarray, rows: slice) -> Any:
         arrays = {"classes_": classes, "coef_": model.coef[rows], "intercept_": model.intercept[rows]}
         return fitted(
-            LogisticRegression(**parameters), **{name: array.copy() for name, array in arrays.items()}
+            LogisticRegression(**parameters), **{name: array.copy("K") for name, array in arrays.items()}
         )
 
     if model.one_vs_rest:

@@ -3,7 +3,7 @@ import os
 import pytest
 from click.testing import CliRunner
 
-from benchmarks import scaling
+from benchmarks import latency, scaling
 from benchmarks.sweep import calls, cases, fits
 
 
@@ -18,6 +18,11 @@ def test_every_call_runs_beside_its_rival(monkeypatch):
     monkeypatch.setattr(calls, "SIZES", {"tiny": lambda: cases.dense(60, 4)})
     monkeypatch.setattr(calls, "seconds", lambda call: (call(), 1.0)[1])
     assert {row[2] for row in calls.measure()} == {"1e+03 ms, 1x"}
+
+
+def test_latency_compares_predictions_and_a_tiny_fit():
+    result = CliRunner().invoke(latency.main, ["iris"])
+    assert result.exit_code == 0 and result.output.count(" ms, ") == 3
 
 
 def test_scaling_prints_a_row_for_each_size():
