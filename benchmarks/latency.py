@@ -13,12 +13,13 @@ from benchmarks import datasets
 from benchmarks.timing import seconds
 
 _TINY_ENTRIES = 100_000
+_REPEATS = 15  # on a virtual machine, the first calls pay heavily for touching new memory
 
 
 def _compare(ours: Callable[[], Any], theirs: Callable[[], Any]) -> str:
     ours()  # compiles
-    own = seconds(ours)
-    return f"{1000 * own:.3g} ms, {seconds(theirs) / own:.1f}x"
+    own = seconds(ours, _REPEATS)
+    return f"{1000 * own:.3g} ms, {seconds(theirs, _REPEATS) / own:.1f}x"
 
 
 def _row(source: str) -> list[str]:

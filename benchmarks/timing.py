@@ -27,11 +27,11 @@ def best_of(work: Callable[[], Any], repeats: int = 3) -> float:
     return min(timed(work)[0] for _ in range(repeats))
 
 
-def seconds(call: Callable[[], Any]) -> float:
-    """The best of three timings, each of enough calls to last 20 ms; of one, if a call takes over a second."""
+def seconds(call: Callable[[], Any], repeats: int = 3) -> float:
+    """The best of several timings, each of enough calls to last 20 ms; of one, if a call takes over a second."""
     once = timeit.timeit(call, number=1)
     number = math.ceil(0.02 / once)
-    return min(once, min(timeit.repeat(call, number=number, repeat=1 if once > 1 else 3)) / number)
+    return min(once, min(timeit.repeat(call, number=number, repeat=1 if once > 1 else repeats)) / number)
 
 
 def _serve(parent: Connection, prepare: Callable[[], Callable[..., Any]]) -> None:

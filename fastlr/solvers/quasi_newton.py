@@ -18,6 +18,10 @@ _MEMORY = 20
 _FIRST_REBUILD, _REBUILD_GROWTH = 3, 2.5
 _STEEP = 0.6
 _DISTRUST = 8  # the gap has been seen at up to half this many times the decrement of the L-BFGS model
+_MOST_DOUBTS, _STRICTER = (
+    3,
+    0.1,
+)  # after a failed last check, go on to this share of the estimate and try again
 
 Pair = tuple[np.ndarray, np.ndarray, float]  # a step, the change in the gradient, and their product
 
@@ -60,6 +64,7 @@ def solve(objective: Objective, point: Point, progress: Progress, limit: int) ->
     """Minimise from `point`. Give up after `limit` steps, or where only Newton's method can vouch for the gap."""
     pairs: deque[Pair] = deque(maxlen=_MEMORY)
     values, dtype, rebuild, last_decrement = [point.value], np.float32, 0.0, np.inf
+    doubts = 0
     for iteration in range(min(limit, max(1, progress.iterations_left // 2))):
         if iteration >= rebuild:
             preconditioner = Preconditioner(objective, point.coef, BUILD_PASSES + iteration, dtype)
@@ -78,10 +83,12 @@ def solve(objective: Objective, point: Point, progress: Progress, limit: int) ->
         gap = relative_gap(point.value, preconditioner.duality_gap(point.gradient))
         excess = max(_DISTRUST * max(decrement, last_decrement / 2), _trend(values))
         estimate, last_decrement = relative_gap(point.value, excess), decrement
-        seems_done = estimate <= progress.tol < gap
+        seems_done = estimate <= progress.tol * _STRICTER**doubts and gap > progress.tol
         if seems_done and objective.l2 and preconditioner.is_complete:
             gap = relative_gap(point.value, max(excess, _hidden_excess(objective, point)))
-        progress.record(NAME, point.value, gap if seems_done and gap <= progress.tol else min(gap, estimate))
+            doubts += 1
+            seems_done = doubts > _MOST_DOUBTS
+        progress.record(NAME, point.value, gap if gap <= progress.tol else min(gap, estimate))
         separates = not objective.l2 and point.value < objective.loss.extent.least_weight
         if gap <= progress.tol or seems_done or separates or lower is None:
             break
