@@ -71,6 +71,12 @@ class Preconditioner:
 
     def apply(self, gradient: np.ndarray) -> np.ndarray:
         """The approximate inverse Hessian times `gradient`."""
+        result = self._solve_each_score(gradient)
+        if result.shape[1] > 1:  # adding one vector to every class changes no probability
+            result -= result.mean(axis=1, keepdims=True)
+        return result
+
+    def _solve_each_score(self, gradient: np.ndarray) -> np.ndarray:
         result = np.empty_like(gradient)
         centred = gradient[:-1] - self._centre * gradient[-1]
         np.multiply(centred, self._inverse, out=result[:-1])
@@ -78,8 +84,6 @@ class Preconditioner:
             parts = zip(self._blocks, centred[self._columns].T, strict=True)
             result[self._columns] = np.transpose([block.solve(part) for block, part in parts])
         result[-1] = gradient[-1] * self._intercept_inverse - np.einsum("jk,jk->k", self._centre, result[:-1])
-        if result.shape[1] > 1:  # adding one vector to every class changes no probability
-            result -= result.mean(axis=1, keepdims=True)
         return result
 
     def best_single_gain(self, gradient: np.ndarray) -> float:
@@ -106,7 +110,9 @@ class Preconditioner:
             huge = np.zeros_like(gradient)
             huge[self._huge] = gradient[self._huge] - self._centre[self._huge] * gradient[-1]
             bound = min(
-                bound, 4 * self.duality_gap(gradient - huge) + 2 * DISTRUST * np.vdot(huge, self.apply(huge))
+                bound,
+                4 * self.duality_gap(gradient - huge)
+                + 2 * DISTRUST * np.vdot(huge, self._solve_each_score(huge)),
             )
         return float(bound)
 

@@ -10,6 +10,7 @@ from fastlr.objectives.objective import Objective, Point
 _SUFFICIENT_DECREASE = 1e-4
 _ROUNDING = 1e-14  # an increase this small, relative, is noise
 _MAX_TRIALS = 40
+_MOST_PROMISED = 100  # times the objective: a steeper step has lost its curvature, and is shortened first
 
 Trial = TypeVar("Trial")
 
@@ -40,6 +41,8 @@ def search(objective: Objective, point: Point, direction: np.ndarray, steep: flo
         return reached.value, reached
 
     slope = float(np.vdot(point.gradient, direction))
+    if -slope > _MOST_PROMISED * point.value > 0:
+        direction, slope = direction * (_MOST_PROMISED * point.value / -slope), -_MOST_PROMISED * point.value
     found = backtrack(attempt, point.value, slope) if slope < 0 else None
     if found is None:
         return None

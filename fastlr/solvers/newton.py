@@ -65,7 +65,8 @@ class _Steps:
         inverse = ExactInverse(self.objective, point.coef, self.centre)
         self.centre, step = inverse.centre, -inverse.apply(point.gradient)
         decrement = -float(np.vdot(point.gradient, step))
-        if decrement <= enough and not inverse.is_resolved:
+        may_be_last = decrement <= enough and not inverse.is_resolved
+        if may_be_last and self.objective.unseen_gain(point.coef, step) <= enough:
             # Forming the Hessian rounded away some curvature. Products with it are more exact.
             return self._conjugate_gradients(point, enough, inverse)
         return step, decrement, np.inf

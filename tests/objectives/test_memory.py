@@ -5,6 +5,8 @@ import scipy.sparse as sp
 from fastlr.data.matrix import CheckedMatrix
 from fastlr.objectives import memory
 from fastlr.objectives.memory import MemoryLoss
+from fastlr.objectives.objective import Objective
+from fastlr.objectives.preconditioner import Preconditioner
 from tests.reference import gaussian_problem, objective
 
 
@@ -52,3 +54,16 @@ def test_whole_hessian_diagonal_and_blocks_agree_with_the_product(problem):
     columns, every_row = np.array([1, 4, 12]), np.full(loss.n_scores, 1e300)
     blocks = loss.sampled_blocks(coef, columns, np.zeros((loss.n_scores, 3)), every_row, np.float64)
     np.testing.assert_allclose(blocks, np.einsum("ajal->ajl", hessian)[:, columns][:, :, columns])
+
+
+def test_the_bound_on_a_decrement_is_never_negative():
+    X, y = gaussian_problem(2, n_rows=300, n_columns=4, n_classes=3)
+    X[:, 0] = 1.7e9 + 1e7 * X[:, 0]
+    loss = MemoryLoss(CheckedMatrix(X), y.astype(np.int32), np.ones(300), 3, n_threads=1)
+    penalised, rng = Objective(loss, 1.0, True), np.random.default_rng(0)
+    for _ in range(30):
+        coef = rng.normal(size=(5, 3)) * [[1e-7], [3], [3], [3], [0]]
+        coef[-1] = -1.7e9 * coef[0]
+        inverse, gradient = Preconditioner(penalised, coef, passes=10), np.zeros((5, 3))
+        gradient[-1] = np.diff(rng.normal(size=3), append=0)
+        assert inverse.decrement_bound(gradient, np.inf) > 0

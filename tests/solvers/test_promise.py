@@ -146,3 +146,13 @@ def test_separation_is_named_and_stays_finite(is_complete, n_classes, solver):
         model = LogisticRegression(np.inf, solver=solver.replace("dual", "auto")).fit(X, y)
     separated = np.ones(len(y), bool) if is_complete else X[:, -1] > 0
     assert np.isfinite(model.coef_).all() and (model.predict(X) == y)[separated].all()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_separation_among_collinear_one_hot_columns_is_named(seed):
+    rng = np.random.default_rng(seed)
+    X = np.hstack([np.eye(60)[np.minimum(rng.zipf(1.4, 40), 60) - 1] for _ in range(2)])
+    y = np.arange(40) < 2
+    with pytest.warns(ConvergenceWarning, match="separation"):
+        model = LogisticRegression(np.inf).fit(np.vstack([X, X[:1]]), np.append(y, False))
+    assert np.isfinite(model.coef_).all()
