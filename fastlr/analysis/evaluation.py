@@ -159,7 +159,7 @@ def evaluate_predictions(
     )
     filled = confusion.nonzero()  # a cell stands for all its rows, which saves scikit-learn many passes
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(
-        *filled, sample_weight=confusion[filled], labels=np.arange(n_classes), zero_division=0
+        *filled, sample_weight=confusion[filled], labels=np.arange(n_classes), average=None, zero_division=0
     )
     known = truth < n_known if unknown else slice(None)
     log_loss = metrics.log_loss(

@@ -16,7 +16,7 @@ from fastlr.data.labels import Targets, check_sample_weight, make_targets
 from fastlr.data.matrix import CheckedMatrix
 from fastlr.data.traits import in_units
 from fastlr.estimators.base import LinearClassifier
-from fastlr.estimators.logistic import resolve_penalty
+from fastlr.estimators.logistic import resolve_alpha, resolve_penalty
 from fastlr.fitting.settings import Settings
 from fastlr.objectives.memory import MemoryLoss
 from fastlr.objectives.objective import Objective
@@ -115,7 +115,8 @@ def _obstacles(estimator: Any, targets: Targets, sample_weight: Any) -> list[str
     if hasattr(estimator, "C_"):
         C = estimator.C_
     else:
-        C, _ = resolve_penalty(getattr(estimator, "penalty", "auto"), estimator.C, estimator.l1_ratio)
+        given = resolve_alpha(getattr(estimator, "alpha", None), estimator.C)
+        C, _ = resolve_penalty(getattr(estimator, "penalty", "auto"), given, estimator.l1_ratio)
     notes = []
     if math.isfinite(C):
         notes.append(

@@ -7,7 +7,7 @@ from fastlr.estimators.base import LinearClassifier, seed_from
 from fastlr.fitting.settings import Settings
 from fastlr.fitting.training import check_problem, train_problem
 from fastlr.model import check_threshold
-from fastlr.parameters import require_choice, require_flag
+from fastlr.parameters import require_choice, require_flag, require_number
 from fastlr.solvers.auto import SOLVERS
 
 _SKLEARN_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
@@ -27,6 +27,16 @@ def resolve_penalty(penalty: Any, C: Any, l1_ratio: Any) -> tuple[Any, Any]:
         raise ValueError("penalty='elasticnet' needs an l1_ratio from 0 to 1.")
     ratio = {"l2": 0.0, "l1": 1.0, "none": 0.0}.get(penalty, 0.0 if l1_ratio is None else l1_ratio)
     return math.inf if penalty == "none" else C, ratio
+
+
+def resolve_alpha(alpha: Any, C: Any) -> Any:
+    """The C that scikit-learn's `alpha` stands for, if it is given."""
+    if alpha is None:
+        return C
+    require_number("alpha", alpha, 0)
+    if C not in (1, "deprecated"):
+        raise ValueError(f"Give alpha or C, not both: alpha={alpha!r} means C = 1 / alpha, but C={C!r}.")
+    return 1 / alpha if alpha else math.inf
 
 
 class LogisticRegression(LinearClassifier):
@@ -51,6 +61,7 @@ class LogisticRegression(LinearClassifier):
     random_state : Seeds the order and sampling of rows.
     n_jobs : Threads. None means OMP_NUM_THREADS if that is set, else every core; -1 means every core.
     verbose : Above 0, show a progress bar.
+    alpha : scikit-learn's name for 1 / C, which may be given in its place.
     penalty : scikit-learn's name for a penalty, which overrides `C` or `l1_ratio`. None means no penalty.
     dual, intercept_scaling : Accepted for scikit-learn's sake, and ignored.
 
@@ -78,6 +89,7 @@ class LogisticRegression(LinearClassifier):
         n_jobs: int | None = None,
         *,
         verbose: int = 0,
+        alpha: float | None = None,
         penalty: str | None = "auto",
         dual: bool = False,
         intercept_scaling: float = 1,
@@ -95,6 +107,7 @@ class LogisticRegression(LinearClassifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.alpha = alpha
         self.penalty = penalty
         self.dual = dual
         self.intercept_scaling = intercept_scaling
@@ -102,7 +115,7 @@ class LogisticRegression(LinearClassifier):
     def _settings(self) -> Settings:
         require_flag("warm_start", self.warm_start)
         return Settings(
-            *resolve_penalty(self.penalty, self.C, self.l1_ratio),
+            *resolve_penalty(self.penalty, resolve_alpha(self.alpha, self.C), self.l1_ratio),
             fit_intercept=self.fit_intercept,
             class_weight=self.class_weight,
             multi_class=self.multi_class,

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core import caching
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 from numba.extending import overload, register_jitable
@@ -43,12 +43,23 @@ def _sources_digest() -> str:
     return hashlib.sha256(b"".join(sources)).hexdigest()
 
 
-class _KernelCache(FunctionCache):
+class _KernelFiles(caching.CompileResultCacheImpl):
+    # Beside the package comes last: pip leaves those files behind, and their folder then hides an editable install.
+    _locator_classes = (
+        caching.UserProvidedCacheLocator,
+        caching.UserWideCacheLocator,
+        caching.InTreeCacheLocator,
+    )
+
+
+class _KernelCache(caching.FunctionCache):
     """One file per signature, named by a hash of every kernel's source.
 
     Numba's own cache misses changes to callees in other files, and its shared index can be
     corrupted by two first runs. A file that cannot be read or written here is only a miss.
     """
+
+    _impl_class = _KernelFiles
 
     def _path(self, signature: Any, codegen: Any) -> str:
         settings = (numba.__version__, numba.config.BOUNDSCHECK, _sources_digest())

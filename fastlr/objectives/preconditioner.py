@@ -86,6 +86,10 @@ class Preconditioner:
         result[-1] = gradient[-1] * self._intercept_inverse - np.einsum("jk,jk->k", self._centre, result[:-1])
         return result
 
+    def overstatement(self, fresh: "Preconditioner") -> float:
+        """The largest factor by which a coefficient's curvature has fallen since this one was built."""
+        return float(np.max(fresh._inverse / np.where(self._inverse > 0, self._inverse, np.inf)))
+
     def best_single_gain(self, gradient: np.ndarray) -> float:
         """The most that moving one centred coefficient would gain."""
         return float(np.max((gradient[:-1] - self._centre * gradient[-1]) ** 2 * self._inverse)) / 2

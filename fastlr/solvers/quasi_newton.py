@@ -22,6 +22,7 @@ _MOST_DOUBTS, _STRICTER = (
     3,
     0.1,
 )  # after a failed last check, go on to this share of the estimate and try again
+_MOST_OVERSTATED = 100  # curvature that has fallen further leaves its column all but frozen
 
 Pair = tuple[np.ndarray, np.ndarray, float]  # a step, the change in the gradient, and their product
 
@@ -53,9 +54,11 @@ def _trend(values: list[float]) -> float:
     return (2 + len(values) / 30) * later * later / (earlier - later) if earlier > later else np.inf
 
 
-def _hidden_excess(objective: Objective, point: Point) -> float:
+def _hidden_excess(objective: Objective, point: Point, used: Preconditioner) -> float:
     """What a model built from past curvature can miss: a column whose curvature has gone, or is going."""
     fresh = Preconditioner(objective, point.coef, passes=0)
+    if used.overstatement(fresh) > _MOST_OVERSTATED:
+        return np.inf
     unseen = objective.unseen_gain(point.coef, -fresh.apply(point.gradient))
     return _DISTRUST * fresh.best_single_gain(point.gradient) + unseen
 
@@ -85,9 +88,9 @@ def solve(objective: Objective, point: Point, progress: Progress, limit: int) ->
         estimate, last_decrement = relative_gap(point.value, excess), decrement
         seems_done = estimate <= progress.tol * _STRICTER**doubts and gap > progress.tol
         if seems_done and objective.l2 and preconditioner.is_complete:
-            gap = relative_gap(point.value, max(excess, _hidden_excess(objective, point)))
+            gap = relative_gap(point.value, max(excess, _hidden_excess(objective, point, preconditioner)))
             doubts += 1
-            seems_done = doubts > _MOST_DOUBTS
+            seems_done = doubts > _MOST_DOUBTS or gap == np.inf
         progress.record(NAME, point.value, gap if gap <= progress.tol else min(gap, estimate))
         separates = not objective.l2 and point.value < objective.loss.extent.least_weight
         if gap <= progress.tol or seems_done or separates or lower is None:

@@ -107,6 +107,8 @@ def test_to_sklearn_predicts_the_same(n_classes, parameters):
 @pytest.mark.parametrize(
     ("theirs", "ours"),
     [
+        ({"alpha": 4.0}, {"C": 0.25}),
+        ({"alpha": 0}, {"C": np.inf}),
         ({"penalty": None, "C": 0.01}, {"C": np.inf}),
         ({"penalty": "l2", "solver": "liblinear", "dual": True, "intercept_scaling": 5}, {}),
         ({"solver": "saga", "multi_class": "multinomial", "n_jobs": -1, "l1_ratio": None}, {}),
@@ -124,6 +126,7 @@ def test_scikit_learn_parameters_are_understood(theirs, ours):
         *(("C", value) for value in (0, -1, np.nan, "1")),
         *(("class_weight", value) for value in ("even", {7: 1}, {0: -1})),
         *(("threshold", value) for value in (1.5, None, 0.3)),
+        ("alpha", -1),
         ("l1_ratio", 2),
         ("penalty", "l3"),
         ("solver", "adam"),

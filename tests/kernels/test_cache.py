@@ -28,7 +28,8 @@ def folder(tmp_path):
 
 
 def answer_and_hits(folder, **variables):
-    environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"} | variables
+    environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    environment |= {"XDG_CACHE_HOME": str(folder / "cache"), "HOME": str(folder)} | variables
     script = "from caller import ask; print(ask(), sum(ask.stats.cache_hits.values()))"
     output = subprocess.check_output([sys.executable, "-B", "-c", script], cwd=folder, env=environment)
     return tuple(map(int, output.split()))
@@ -37,6 +38,7 @@ def answer_and_hits(folder, **variables):
 def test_cache_is_reused_but_never_stale_or_trusted_when_damaged(folder):
     assert answer_and_hits(folder) == (1, 0)
     assert answer_and_hits(folder) == (1, 1)
+    assert not (folder / "__pycache__").exists()  # uninstalling must leave nothing in the package's place
     (folder / "callee.py").write_text(CALLEE.format(2))
     assert answer_and_hits(folder) == (2, 0)
     for path in folder.rglob("*.nbc"):

@@ -156,3 +156,11 @@ def test_separation_among_collinear_one_hot_columns_is_named(seed):
     with pytest.warns(ConvergenceWarning, match="separation"):
         model = LogisticRegression(np.inf).fit(np.vstack([X, X[:1]]), np.append(y, False))
     assert np.isfinite(model.coef_).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_outlier_in_a_correlated_column_does_not_freeze_it(seed):
+    X, y = gaussian_problem(seed, 2000, 6, n_classes=3)
+    X = 0.01 * X + np.random.default_rng(seed + 9).normal(size=(2000, 1))
+    X[np.flatnonzero(y == seed % 3)[:2], 0] = 1e6
+    assert_optimal(LogisticRegression(1e4, solver="quasi-newton").fit(X, y), X, y, 1e4)
