@@ -10,7 +10,6 @@ from fastlr.kernels.simd import aligned_zeros
 from fastlr.kernels.tiles import sums_shape
 
 _THREAD_NUMBERS = 1 << 16  # fewer are done sooner than another thread can be woken
-_ENTRIES_PER_SUM = 4  # a thread's private sums must each serve this many entries, or adding them up dominates
 _CHUNK_NUMBERS = 1 << 22  # some milliseconds: how long Ctrl-C waits
 
 
@@ -41,8 +40,7 @@ def sum_gradients(
         sums = sums.reshape(len(sums), -1)
         return add(share, sums), sums
 
-    most_threads = max(2, matrix.n_entries // (_ENTRIES_PER_SUM * n_columns))
-    (loss, gradient), *others = threads.run(run, matrix.shares(min(n_threads, most_threads), n_scores))
+    (loss, gradient), *others = threads.run(run, matrix.summing_shares(n_threads, n_scores))
     for other_loss, other_gradient in others:
         loss += other_loss
         gradient += other_gradient

@@ -114,6 +114,12 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
     return weight
 
 
+def weighted_rows(weight: np.ndarray) -> np.ndarray:
+    """The rows whose weight is not zero, as int32 where that holds them, so that shuffling stays in cache."""
+    rows = np.arange(len(weight), dtype=np.int32 if len(weight) < 2**31 else np.int64)
+    return rows[weight > 0] if weight.min() == 0 else rows
+
+
 def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """The weight of each class. `totals` holds the sample weight in each, which "balanced" evens out."""
     if isinstance(class_weight, str) and class_weight == "balanced":

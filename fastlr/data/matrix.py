@@ -18,6 +18,7 @@ LARGEST_VALUE = 1e140  # sums of squares must stay finite
 # Work is counted in entries of X; handling a row costs about as much as this many.
 _ROW_WORK = 8
 _THREAD_WORK = 1 << 17  # less than this is done sooner than another thread can be woken
+_ENTRIES_PER_SUM = 4  # a thread's private sums must each serve this many entries, or adding them up dominates
 _CHUNK_WORK = 1 << 23  # some milliseconds: how long Ctrl-C waits
 _CHUNK_SCORES = 1 << 19  # bounds the temporary rows x classes arrays
 # An array with at most this share of non-zeros, in a sample of its rows, is faster to fit as CSR.
@@ -81,6 +82,11 @@ class Matrix:
         if not self.is_dense:
             bounds[1:-1] = sorted(self._row_at(part / count) for part in range(1, count))
         return [Share(index, start, stop, chunk_rows) for index, (start, stop) in enumerate(pairwise(bounds))]
+
+    def summing_shares(self, n_threads: int, n_scores: int) -> list[Share]:
+        """`shares` for threads that each add their rows to a private array as wide as X."""
+        most_threads = max(2, self.n_entries // (_ENTRIES_PER_SUM * self.n_columns))
+        return self.shares(min(n_threads, most_threads), n_scores)
 
     def _row_at(self, fraction: float) -> int:
         indptr = self.rows.indptr

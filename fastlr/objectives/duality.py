@@ -17,7 +17,7 @@ _REACH = 1e6
 _ROUNDING, _CENTRING_ROUNDING = 1e-14, 1e-15
 _OFFSET = 1e3  # a column this many spreads from zero blurs every score, as the intercept cancels it
 LEAST_CURVATURE = np.finfo(float).tiny ** 0.5  # so that dividing by it is safe
-_VARIANCE_ROUNDING = 1e-13  # of the second moment, from which the variance is a difference
+VARIANCE_ROUNDING = 1e-13  # of the second moment, from which the variance is a difference
 
 
 class Shape(NamedTuple):
@@ -42,7 +42,7 @@ def centred_moments(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Centres and curvatures from the sums of h x, h x^2 and h."""
     centre = sums * (fit_intercept / total)
-    return centre, np.maximum(squares - centre * sums, _VARIANCE_ROUNDING * squares + LEAST_CURVATURE**2)
+    return centre, np.maximum(squares - centre * sums, VARIANCE_ROUNDING * squares + LEAST_CURVATURE**2)
 
 
 def measure_shape(objective: Objective, point: Point) -> Shape:

@@ -14,7 +14,6 @@ from fastlr.kernels.tiles import new_tiles, sums_shape
 from fastlr.objectives.objective import TRUSTED_SHARE, Extent
 
 _SCORE_CACHE_BYTES = 1 << 28  # scores that outgrow both this and X are recomputed instead of stored
-_ENTRIES_PER_SUM = 4  # a thread's private sums must each serve this many entries, or adding them up dominates
 _DRAINED_PER_THREAD = 1 << 16
 _FEWEST_GATHERED, _MOST_GATHERED = (
     1 << 16,
@@ -65,10 +64,7 @@ class MemoryLoss:
         )
         self.n_scores = self.extent.n_scores
         self.shares = matrix.shares(n_threads, self.n_scores)
-        most_summing = max(2, matrix.n_entries // (_ENTRIES_PER_SUM * matrix.n_columns))
-        self._summing_shares = self.shares
-        if most_summing < len(self.shares):
-            self._summing_shares = matrix.shares(most_summing, self.n_scores)
+        self._summing_shares = matrix.summing_shares(n_threads, self.n_scores)
         self._tiles = [(tile, spare) for tile, spare in (new_tiles(2, self.n_scores) for _ in self.shares)]
         self._column_squares: np.ndarray | None = None
         self._scored_coef: np.ndarray | None = None  # what `_scores` belongs to

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastlr.objectives.cholesky import CONSTANT_BELOW, CONSTANT_CURVATURE, DISTRUST, Cholesky
+from fastlr.objectives.duality import LEAST_CURVATURE, VARIANCE_ROUNDING
 from fastlr.objectives.objective import Objective
 
 _ROWS_PER_COLUMN = 8  # sampled for each column of a block: more are more exact, and slower to multiply
@@ -18,7 +19,6 @@ _FREE_BYTES = 1 << 23  # likewise for memory; beyond it, blocks take at most a f
 _SHARE_OF_X = 1 / 8
 _WHOLE_BYTES = 1 << 28  # blocks that cover every column are worth more
 _WIDEST_BLOCK = 4096
-_VARIANCE_ROUNDING = 1e-13  # of the raw second moment, from which the variance is a difference
 _FLOAT32_RANGE = 1e30
 
 
@@ -30,11 +30,11 @@ class Preconditioner:
     ) -> None:
         self._l2 = objective.l2
         sums, squares = objective.loss.moments(coef)
-        curvature, squares = np.maximum(sums[-1], np.finfo(float).tiny ** 0.5), squares[:-1]
+        curvature, squares = np.maximum(sums[-1], LEAST_CURVATURE), squares[:-1]
         self._centre = sums[:-1] * (objective.fit_intercept / curvature)
         self._intercept_inverse = objective.fit_intercept / curvature
         variance = squares - self._centre * sums[:-1]
-        diagonal = np.maximum(variance, _VARIANCE_ROUNDING * squares) + self._l2
+        diagonal = np.maximum(variance, VARIANCE_ROUNDING * squares) + self._l2
         self._inverse = 1 / np.where(diagonal > np.finfo(float).tiny, diagonal, np.inf)
 
         # Columns that the penalty dominates gain nothing from a block.
@@ -50,7 +50,7 @@ class Preconditioner:
             return
         raw, centres = squares[columns].T, self._centre[columns].T.copy()
         # A sample can miss a rare column, whose exact variance is known.
-        least = (variance[columns].T - _VARIANCE_ROUNDING * raw) / 2
+        least = (variance[columns].T - VARIANCE_ROUNDING * raw) / 2
         rates = max(_ROWS_PER_COLUMN * len(columns), _LEAST_ROWS / len(curvature)) / curvature
 
         def factorise(score: int, block: np.ndarray) -> Cholesky:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastlr import backends, threads
+from fastlr.data.labels import weighted_rows
 from fastlr.data.matrix import CheckedMatrix, Share, read_only
 from fastlr.kernels.randomness import RUN_ROWS, deal_rows
 from fastlr.sgd import rates
@@ -61,9 +62,7 @@ class Descent:
     def take(self, matrix: CheckedMatrix, labels: np.ndarray, weight: np.ndarray, is_all: bool) -> None:
         """Prepare for rows, of which some must have weight. `is_all` says that there are no others."""
         settings, tally = self.settings, self.tally
-        self._rows = np.arange(matrix.n_rows, dtype=np.int32 if matrix.n_rows < 2**31 else np.int64)
-        if weight.min() == 0:
-            self._rows = self._rows[weight > 0]
+        self._rows = weighted_rows(weight)
         if not tally.is_n_rows_final:
             tally.n_rows += len(self._rows)
         self._data = (self._backend.rows_of(matrix), read_only(labels), read_only(weight), self.n_classes)

@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from fastlr import threads
+from fastlr.data.labels import weighted_rows
 from fastlr.data.matrix import Share
 from fastlr.kernels.dual import Rates, ascend, dual_terms, merge_copies
 from fastlr.kernels.randomness import RUN_ROWS, deal_rows
@@ -71,9 +72,7 @@ class _Ascent:
             np.zeros(matrix.n_rows) if n_scores == 1 else aligned_zeros((matrix.n_rows, shape[1]), np.float32)
         )
         self.tiles = [new_tiles(1, n_scores, np.float32)[0] for _ in range(n_threads)]
-        self.rows = np.arange(matrix.n_rows, dtype=np.int32 if matrix.n_rows < 2**31 else np.int64)
-        if loss.weight.min() == 0:
-            self.rows = self.rows[loss.weight > 0]
+        self.rows = weighted_rows(loss.weight)
         self.orders = np.empty((n_threads, len(self.rows) // n_threads + RUN_ROWS), self.rows.dtype)
         self.seeds = np.random.default_rng(loss.seed)
 

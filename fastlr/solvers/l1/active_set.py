@@ -10,6 +10,7 @@ from scipy.linalg.lapack import dpotrf
 
 from fastlr import threads
 from fastlr.kernels.coordinate import remove_from_factor, sweep_matrix
+from fastlr.objectives.duality import LEAST_CURVATURE
 
 _RIDGE = 1e-14  # added to a unit diagonal, so that dependent columns leave the matrix definite
 _GUESSING_SWEEPS = 20  # each costs far less than a factorisation, and may save one
@@ -51,7 +52,7 @@ def minimise_model(
 
     Return start + d, and how much of the gain the ridge held back: infinity if this is not the minimum.
     """
-    scale = np.sqrt(np.maximum(hessian.diagonal(), np.finfo(float).tiny ** 0.5))
+    scale = np.sqrt(np.maximum(hessian.diagonal(), LEAST_CURVATURE))
     hessian /= scale
     hessian /= scale[:, None]
     hessian.flat[:: len(hessian) + 1] = 1 + _RIDGE
