@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from fastlr.estimators.sgd import SGDLogisticRegression as SGDLogisticRegression
     from fastlr.estimators.storage import load as load
     from fastlr.estimators.storage import save as save
-    from fastlr.io.libsvm import iter_libsvm as iter_libsvm
-    from fastlr.io.libsvm import load_libsvm as load_libsvm
-    from fastlr.io.shards import load_libsvm_shards as load_libsvm_shards
-    from fastlr.io.tables import load_table as load_table
+    from fastlr.io.libsvm.reader import iter_libsvm as iter_libsvm
+    from fastlr.io.libsvm.reader import load_libsvm as load_libsvm
+    from fastlr.io.libsvm.shards import load_libsvm_shards as load_libsvm_shards
+    from fastlr.io.tables.reader import load_table as load_table
 
 # Where each public name lives. A name that maps to itself, under `fastlr.`, is a module.
 _HOMES: dict[str, str] = {
@@ -30,11 +30,11 @@ _HOMES: dict[str, str] = {
     "regularization_path": "estimators.path",
     "datasets": "datasets",
     "evaluate": "analysis.evaluation",
-    "iter_libsvm": "io.libsvm",
+    "iter_libsvm": "io.libsvm.reader",
     "load": "estimators.storage",
-    "load_libsvm": "io.libsvm",
-    "load_libsvm_shards": "io.shards",
-    "load_table": "io.tables",
+    "load_libsvm": "io.libsvm.reader",
+    "load_libsvm_shards": "io.libsvm.shards",
+    "load_table": "io.tables.reader",
     "ops": "ops",
     "plot": "plot",
     "summary": "analysis.inference",

@@ -27,8 +27,9 @@ def evaluate(model: str, as_json: bool, precision: float | None, recall: float |
       fastlr evaluate churn.model june.csv --recall 0.9 --json
     """
     from fastlr.analysis.evaluation import evaluate_predictions
-    from fastlr.io.data_files import DataFile, labelled_predictions
+    from fastlr.io.data_file import DataFile
     from fastlr.io.model_file import read_model
+    from fastlr.io.model_input import labelled_predictions
 
     if precision is not None and recall is not None:
         raise click.UsageError("Give --precision or --recall, not both.", click.get_current_context())

@@ -46,8 +46,9 @@ def predict(model: str, output: str, proba: bool, **data: Any) -> None:
       fastlr predict spam.model mail.svm -o labels.txt
       gunzip -c new.csv.gz | fastlr predict churn.model - --proba
     """
-    from fastlr.io.data_files import DataFile, read_for_model, spelled_classes
+    from fastlr.io.data_file import DataFile
     from fastlr.io.model_file import read_model
+    from fastlr.io.model_input import read_for_model, spelled_classes
     from fastlr.io.streams import replacing
     from fastlr.threads import thread_count
 

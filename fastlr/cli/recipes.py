@@ -13,8 +13,8 @@ from fastlr.fitting.cross_validation import Search, cross_validate
 from fastlr.fitting.settings import Settings
 from fastlr.fitting.training import train
 from fastlr.io.chunks import ShuffledChunks
-from fastlr.io.data_files import TrainingData
 from fastlr.io.model_file import StoredModel
+from fastlr.io.training_data import TrainingData
 from fastlr.model import check_threshold
 from fastlr.sgd.settings import SGDSettings
 from fastlr.sgd.training import Trainer

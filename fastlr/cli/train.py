@@ -13,8 +13,8 @@ from fastlr.cli.options import data_options, is_pattern, refuse_overwriting
 from fastlr.cli.reporting import printable, reading_bar
 
 if TYPE_CHECKING:
-    from fastlr.io.data_files import TrainingData
     from fastlr.io.model_file import StoredModel
+    from fastlr.io.training_data import TrainingData
 
 _STREAM_EPOCHS = 5  # more end nearer the optimum, and each reads all the rows from disk
 _LISTED_CLASSES = 10
@@ -96,7 +96,7 @@ def _describe_fit(model: "StoredModel", seconds: float) -> None:
 
 
 def _shards(first: Any, more: tuple[str, ...]) -> list[str]:
-    from fastlr.io.shards import shard_paths  # needs the extra
+    from fastlr.io.libsvm.shards import shard_paths  # needs the extra
 
     if not isinstance(first, str):
         raise ValueError("Shards must be files: Dask's workers cannot read standard input.")
@@ -191,9 +191,10 @@ def train(output: str, scheduler: str | None, more: tuple[str, ...], stream: boo
     """
     from dataclasses import fields
 
-    from fastlr.io.data_files import DataFile, open_for_training
+    from fastlr.io.data_file import DataFile
     from fastlr.io.model_file import write_model
     from fastlr.io.streams import replacing
+    from fastlr.io.training_data import open_for_training
 
     reading = {field.name: options.pop(field.name) for field in fields(DataFile) if field.name in options}
     parameters = {name: value for name, value in options.items() if value not in (None, ())}

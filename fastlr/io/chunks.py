@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from scipy.sparse import issparse, vstack
 
+Chunks = Iterator[tuple[Any, Any]]
 SLICES = 64  # of each chunk: more mix the rows better, and make each read of the disk shorter
 
 

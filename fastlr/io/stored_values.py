@@ -16,9 +16,9 @@ _SMALL_ARRAY = 64  # unless it is too small for that to matter
 # The names are part of the file format. A record may move, and gain fields that have defaults.
 _RECORDS = {
     "Step": "fastlr.solvers.progress",
-    "TableSchema": "fastlr.io.table_schema",
-    "NumberColumn": "fastlr.io.table_schema",
-    "CategoryColumn": "fastlr.io.table_schema",
+    "TableSchema": "fastlr.io.tables.schema",
+    "NumberColumn": "fastlr.io.tables.schema",
+    "CategoryColumn": "fastlr.io.tables.schema",
 }
 _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "float": (float, repr, float),  # JSON has no infinity or NaN

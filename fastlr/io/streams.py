@@ -9,6 +9,7 @@ import os
 import secrets
 import shutil
 import stat
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
@@ -16,11 +17,27 @@ from typing import Any, BinaryIO
 FilePath = str | os.PathLike[str]
 Source = FilePath | BinaryIO
 
+
+def _only_member(file: BinaryIO) -> Any:
+    """The one file in a zip archive. macOS adds a folder of its own to those that it makes."""
+    if not file.seekable():
+        raise zipfile.BadZipFile("a zip archive cannot be read from a pipe")
+    archive = zipfile.ZipFile(file)
+    names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX/" not in name]
+    if "[Content_Types].xml" in names or "mimetype" in names:
+        raise zipfile.BadZipFile("it is a workbook or document; save it as 'CSV UTF-8'")
+    if len(names) != 1:
+        raise zipfile.BadZipFile(f"the zip archive holds {len(names)} files, not one; unpack it")
+    return archive.open(names[0])
+
+
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"\xfd7zXZ\x00": lzma.open,
+    b"PK\x03\x04": _only_member,
     **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
 }
+_UNREADABLE = {b"\x28\xb5\x2f\xfd": "Zstandard", b"7z\xbc\xaf": "7-Zip", b"\xd0\xcf\x11\xe0": "Excel's .xls"}
 
 
 def is_regular_file(source: Source) -> bool:
@@ -49,10 +66,20 @@ class Input(io.RawIOBase):
         elif not hasattr(source, "peek"):
             self._stored = io.BufferedReader(self._stored)
             self._cleanup.callback(self._stored.detach)
-        head = self._stored.peek(16)
-        openers = [opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)]
-        self.is_compressed = bool(openers)
-        self._plain = self._cleanup.enter_context(openers[0](self._stored)) if openers else self._stored
+        self._plain = self._stored
+        try:
+            self._decompress(self._stored.peek(16))
+        except (zipfile.BadZipFile, RuntimeError) as error:  # the second is for a password or an odd method
+            self.close()
+            raise ValueError(f"{self.name} cannot be read: {error}.") from None
+        self.is_plain_file = bool(self._size) and self._plain is self._stored
+
+    def _decompress(self, head: bytes) -> None:
+        for magic, opener in _DECOMPRESSORS.items():
+            if head.startswith(magic):
+                self._plain = self._cleanup.enter_context(opener(self._stored))
+        if kind := _UNREADABLE.get(head[:4]):
+            raise NotImplementedError(f"{kind} format is not supported; save it as plain text")
 
     def readable(self) -> bool:
         return True
@@ -60,7 +87,7 @@ class Input(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             return int(self._plain.readinto(buffer))
-        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+        except (EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
             raise ValueError(f"{self.name} is damaged or cut short: {error}") from None
 
     def share_read(self) -> float | None:

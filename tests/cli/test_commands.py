@@ -12,7 +12,8 @@ from sklearn.linear_model import LogisticRegression as Reference
 
 import fastlr
 from fastlr.cli import main
-from fastlr.io import libsvm, table_formats
+from fastlr.io.libsvm import reader
+from fastlr.io.tables import delimited
 
 
 def run(command, stdin=None):
@@ -135,8 +136,8 @@ def test_far_apart_indices_give_the_same_model_as_adjacent_ones():
 
 @pytest.mark.parametrize("data", ["sorted.svm", "sorted.csv --target y"])
 def test_streaming_nears_the_optimum_even_on_a_file_sorted_by_label(data, monkeypatch):
-    monkeypatch.setattr(libsvm, "CHUNK_BYTES", 20_000)
-    monkeypatch.setattr(table_formats, "PART_CHARACTERS", 20_000)
+    monkeypatch.setattr(reader, "CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 2500)
     for name, start in (("svm", 0), ("csv", 1)):
         lines = Path(f"data.{name}").read_text().splitlines(keepends=True)
         rows = sorted(lines[start:] * 20, key=lambda line: "+1" in line or "Yes" in line)
@@ -197,7 +198,7 @@ def test_a_mistake_gives_one_line_and_damages_nothing(command, stdin, message):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-def test_train_and_predict_never_import_scikit_learn():
+def test_train_and_predict_never_import_scikit_learn_or_pandas():
     commands = [
         "train data.csv -o m --target y",
         "predict m data.csv",
@@ -209,7 +210,7 @@ def test_train_and_predict_never_import_scikit_learn():
     script = (
         "import sys; from fastlr.cli import main\n"
         f"for command in {commands}: assert not main(command.split(), standalone_mode=False)\n"
-        "assert 'sklearn' not in sys.modules"
+        "assert not {'sklearn', 'pandas'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 

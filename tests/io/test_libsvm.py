@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from fastlr import iter_libsvm, load_libsvm
-from fastlr.io import libsvm, libsvm_parser, text_blocks
-from fastlr.io.libsvm import MAX_INDEX, LibsvmReader
-from fastlr.io.libsvm_syntax import parse_line
+from fastlr.io.libsvm import blocks, parser
+from fastlr.io.libsvm.reader import MAX_INDEX, LibsvmReader
+from fastlr.io.libsvm.syntax import parse_line
 
 CLEAN = b"1 1:0.5 3:-2\n-1\n-1 2:1e-3 4:7\n"
 DENSE = [[0.5, 0, -2, 0], [0, 0, 0, 0], [0, 1e-3, 0, 7]]
@@ -29,8 +29,8 @@ def read(text, **options):
 
 @pytest.fixture
 def tiny_blocks(monkeypatch):
-    monkeypatch.setattr(libsvm, "BLOCK_BYTES_PER_THREAD", 500)
-    monkeypatch.setattr(libsvm_parser, "PIECE_BYTES", 100)
+    monkeypatch.setattr("fastlr.io.libsvm.reader.BLOCK_BYTES_PER_THREAD", 500)
+    monkeypatch.setattr(parser, "PIECE_BYTES", 100)
 
 
 @pytest.fixture
@@ -152,7 +152,7 @@ def test_a_fault_is_reported_with_file_line_and_cause(sample, tiny_blocks, line,
 
 
 def test_an_endless_line_is_refused(tiny_blocks, monkeypatch):
-    monkeypatch.setattr(text_blocks, "MAX_LINE_BYTES", 3000)
+    monkeypatch.setattr(blocks, "MAX_LINE_BYTES", 3000)
     with pytest.raises(ValueError, match="line 4: the line is longer"):
         read(CLEAN + b"1" * 10_000, n_jobs=1)
 

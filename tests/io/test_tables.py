@@ -2,16 +2,17 @@ import csv
 import gzip
 import io
 import warnings
+import zipfile
+from decimal import Decimal
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 
 from fastlr import load_table
-from fastlr.io import table_formats
-from fastlr.io.tables import ColumnChoices, TableReader
+from fastlr.io.tables import delimited, parquet
+from fastlr.io.tables.reader import TableReader
 
 CLEAN = 'age,town,fee,paid\n30,Oslo,1.5,yes\n,"Rome, IT",1200.25,no\n50,Oslo,-3,yes\n40,,0,no\n'
 NAMES = ["age", "age is missing", "town=oslo", "town=rome, it", "town=", "fee"]
@@ -29,6 +30,20 @@ def numbers(*cells, separator=";", **options):
     return read(text, **options)[0][:, 0].tolist()
 
 
+def zipped(members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    monkeypatch.setattr(delimited, "HEAD_CHARACTERS", 300)
+    monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 100)
+    monkeypatch.setattr(parquet, "PART_CELLS", 200)
+
+
 SAVED_FORMS = {
     "clean": CLEAN,
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
@@ -42,7 +57,11 @@ SAVED_FORMS = {
     "unnamed column": CLEAN.replace("\n", ",\n"),
     "case and spaces": CLEAN.replace("50,Oslo,-3,yes", " 50.0, OSLO , -3 , yes").replace("paid", "Paid "),
     "missing word": CLEAN.replace("\n,", "\nN/A,"),
+    "space before a quote": CLEAN.replace(',"', ', "'),
+    "separator after each row": CLEAN.replace("s\n", "s,\n").replace("o\n", "o,\n"),
+    "dos": CLEAN + "\x1a",
     "gzip": gzip.compress(CLEAN.encode()),
+    "zip": zipped({"data/": "", "data/fees.csv": CLEAN, "__MACOSX/data/._fees.csv": "\0"}),
 }
 
 
@@ -64,17 +83,15 @@ def test_other_encodings_must_be_named(encoding):
 
 @pytest.mark.parametrize("keep", [True, False])
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
-def test_parts_of_a_large_file_add_up_to_what_pandas_reads(tmp_path, monkeypatch, suffix, keep):
+def test_parts_of_a_large_file_add_up_to_what_pandas_reads(tmp_path, small_parts, suffix, keep):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"x": rng.normal(size=300), "c": rng.choice(["a\nb", 'q"', "7"], 300)})
     frame["y"] = rng.integers(3, size=300)
     frame.to_csv(tmp_path / "plain.csv", index=False)
-    duckdb.sql(f"COPY (FROM '{tmp_path}/plain.csv') TO '{tmp_path}/plain.parquet'")
+    frame.to_parquet(tmp_path / "plain.parquet")
     path = (tmp_path / f"plain.{suffix}").rename(tmp_path / f"it's [1].{suffix}")
-    for name in ("HEAD_CHARACTERS", "PART_CHARACTERS", "PART_CELLS"):
-        monkeypatch.setattr(table_formats, name, 600 if name == "PART_CELLS" else 3000)
     reader = TableReader(path)
-    reader.learn(ColumnChoices("y"), keep)
+    reader.learn("y", keep=keep)
     X, y = reader.read()
     assert np.array_equal(X.toarray(), pd.get_dummies(frame[["x", "c"]]).to_numpy(float))
     assert np.array_equal(y, frame["y"])
@@ -167,6 +184,13 @@ def test_rows_without_a_label_are_left_out_and_counted():
         (CLEAN.replace("fee", "age"), "2 columns named 'age'"),
         ("Title\n" + CLEAN + "1,2\n", "line 7: the header has 4 cells, and this row has 2"),
         (CLEAN + '1,"x,2,no\n', "line 6: .*unterminated quote"),
+        (CLEAN + '1,x,2,"no\n2,y,3,yes\n', "line 6: .*unterminated quote"),
+        (CLEAN + '1,x,2,"no\n2,y,3,"yes\n', "line 6: .*unterminated quote"),
+        (CLEAN + '1,x,2,"no', "line 6: .*unterminated quote"),
+        (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "holds 2 files"),
+        (zipped({"[Content_Types].xml": "", "xl/workbook.xml": ""}), "workbook.*save it as 'CSV UTF-8'"),
+        (zipped({"a.csv": CLEAN})[:-30], "cannot be read"),
+        (b"\x28\xb5\x2f\xfd\0\0", "Zstandard"),
         (b"PAR1\x15broken", "cannot be read as a table"),
     ],
 )
@@ -199,3 +223,52 @@ def test_options_beside_a_schema_are_honoured_or_refused():
     assert X.tolist() == [[40, 1, 1, 0, 0, 1]]
     with pytest.raises(TypeError, match="fixes the columns"):
         read(CLEAN, schema=schema, drop="age")
+
+
+def test_a_fault_far_down_a_file_names_its_line(small_parts):
+    with pytest.raises(ValueError, match="line 1002: the header has 3 cells, and this row has 4"):
+        read("x,note,paid\n" + '1,"a\nb",0\n\n2,c,1\n' * 250 + "1,2,3,4\n1,d,0\n")
+
+
+def test_cells_unlike_those_of_the_first_rows_are_read_alike(small_parts):
+    text = "x;code;paid\n" + "1,5;7;0\n2,5;8;1\n" * 200 + "NA;none of these;0\n1.000,5;7,0;1\n" * 100
+    X, _, schema = read(text)
+    assert schema.feature_names() == ["x", "x is missing", "code=7", "code=8", "code=none of these"]
+    assert X[[0, 1, -2, -1]].tolist() == [
+        [1.5, 0, 1, 0, 0],
+        [2.5, 0, 0, 1, 0],
+        [201.7, 1, 0, 0, 1],
+        [1000.5, 0, 1, 0, 0],
+    ]
+    with pytest.raises(ValueError, match="data row 401: column 'x' holds numbers, but this cell is 'inf'"):
+        numbers(*range(400), "inf")
+
+
+def test_a_blank_line_in_a_single_column_is_an_empty_cell(small_parts):
+    schema = read("x,paid\n1,0\n3,1\n")[2]
+    assert (
+        read("x\n" + "1\n\n\n5\n" * 200 + "\n\n", None, schema=schema)[0].ravel().tolist()
+        == [1, 2, 2, 5] * 200
+    )
+
+
+def test_parquet_columns_of_every_type_read_as_their_text_does():
+    frame = pd.DataFrame(
+        {
+            "small": pd.array([1, None, 3], "Int8"),
+            "large": np.array([2**40 + 1, 2, 3], np.uint64),
+            "single": np.array([0.5, np.nan, 2], np.float32),
+            "exact": [Decimal("1.10"), Decimal("2.20"), None],
+            "flag": [True, False, None],
+            "kind": pd.Categorical(["a", None, "b"]),
+            "time": pd.to_datetime(["2020-01-02 03:00:00"] * 2 + ["2021-01-02 03:00:10"]),
+            "nothing": None,
+            "paid": [1.0, 0.0, 1.0],
+        },
+        index=[7, 3, 4],
+    )
+    X, y, schema = read(frame.to_parquet())
+    expected, labels, from_text = read(frame.to_csv())
+    assert (X.tolist(), y.tolist(), schema) == (expected.tolist(), labels.tolist(), from_text)
+    with pytest.raises(ValueError, match="column 'lists' holds several values"):
+        read(frame.assign(lists=[[1], [2], []]).to_parquet())

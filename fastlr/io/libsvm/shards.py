@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from fastlr.crew import HighLevelGraph, Task, TaskRef, dask, persist
-from fastlr.io.libsvm import LibsvmReader, _flag, count_labels
+from fastlr.io.libsvm.reader import LibsvmReader, check_base, count_labels
 from fastlr.io.streams import FilePath
 
 
@@ -115,4 +115,4 @@ def load_libsvm_shards(
     `paths` is a pattern such as "part-*.svm", which is matched here, or a list of paths that the workers can
     open. The other arguments are those of `load_libsvm`, and apply to every file.
     """
-    return read_shards(shard_paths(paths), n_features, _flag(zero_based), n_jobs)[:2]
+    return read_shards(shard_paths(paths), n_features, check_base(zero_based), n_jobs)[:2]

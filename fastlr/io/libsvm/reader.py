@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from fastlr.io.libsvm_parser import Parser, Piece, Rows, split
+from fastlr.io.libsvm.blocks import Block, LineTooLongError, read_blocks
+from fastlr.io.libsvm.parser import Parser, Piece, Rows, split
 from fastlr.io.streams import Input, Source, is_regular_file, name_of
-from fastlr.io.text_blocks import Block, LineTooLongError, read_blocks
 from fastlr.threads import thread_count
 
 MAX_INDEX = 1 << 27  # a fit holds several vectors of this length, at 1 GB each; `n_features` lifts it
@@ -148,7 +148,7 @@ class LibsvmReader:
         return X
 
 
-def _flag(zero_based: bool) -> bool:
+def check_base(zero_based: bool) -> bool:
     if zero_based not in (True, False):
         raise ValueError("zero_based must be True or False: a guess for each file could shift its columns.")
     return bool(zero_based)
@@ -170,7 +170,7 @@ def load_libsvm(
     n_jobs : int, optional
         Threads; every core by default.
     """
-    reader = LibsvmReader(path, n_features, _flag(zero_based), n_jobs)
+    reader = LibsvmReader(path, n_features, check_base(zero_based), n_jobs)
     X, y = reader.read()
     reader.warn_of_unseen()
     return X, y
@@ -191,7 +191,7 @@ def iter_libsvm(
     """
     if operator.index(chunk_bytes) < 1:
         raise ValueError(f"chunk_bytes must be positive, not {chunk_bytes}.")
-    reader = LibsvmReader(path, n_features, _flag(zero_based), n_jobs)
+    reader = LibsvmReader(path, n_features, check_base(zero_based), n_jobs)
     if n_features is None:
         if not is_regular_file(path):
             raise ValueError(f"Pass n_features: {name_of(path)} cannot be read twice to find its width.")

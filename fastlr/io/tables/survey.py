@@ -1,29 +1,20 @@
 """Decide from a training table how each of its columns is to be read."""
 
 import math
-import re
 import reprlib
 import warnings
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from fastlr.io.cells import Cells
-from fastlr.io.table_schema import CategoryColumn, NumberColumn
+from fastlr.io.tables.part import Cells, Part
+from fastlr.io.tables.schema import CategoryColumn, NumberColumn
+from fastlr.io.tables.text import as_number
 
 # Words are strays in a column of numbers, not categories, below this share of its cells or distinct values.
 STRAY_SHARE = 0.1
 MANY_CATEGORIES = 100  # from here on, categories that look like identifiers or measurements draw a warning
-
-
-def stray_word(file: str, name: str, cells: Cells, place: int) -> str:
-    """Describe the word at `cells.text_rows[place]`, in a column of numbers."""
-    text = cells.texts[cells.codes[place]].strip()
-    where = f"{file}, data row {cells.row_numbers[cells.text_rows[place]]:,}"
-    advice = " (--decimal sets the decimal mark)" if re.fullmatch(r"[-+\d]*[.,][\d.,]+", text) else ""
-    return f"{where}: column {name!r} holds numbers, but this cell is {reprlib.repr(text)}{advice}."
 
 
 @dataclass
@@ -33,27 +24,31 @@ class ColumnSurvey:
     n_rows: int = 0
     n_numbers: int = 0
     n_words: int = 0
-    mean: float = 0.0
+    total: float = 0.0
     first_word: str = ""  # a message about it
     spellings: dict[str, str] = field(default_factory=dict)  # how each category is first written
     merged: str = ""  # two spellings of one category
-    categories: Counter[str] = field(default_factory=Counter)
+    categories: dict[str, int] = field(default_factory=dict)  # with their counts
 
-    def count_cells(self, file: str, cells: Cells, missing: frozenset[str]) -> None:
-        words, numbers = cells.words(missing), cells.numbers[~np.isnan(cells.numbers)]
-        if len(words) and not self.n_words:
-            self.first_word = stray_word(file, self.name, cells, words[0])
-        self.n_rows += len(cells.numbers)
-        self.n_words += len(words)
-        self.n_numbers += len(numbers)
-        self.mean += float(np.sum((numbers - self.mean) / max(self.n_numbers, 1)))
+    def count_numbers(self, n_rows: int, n_numbers: int, total: float) -> None:
+        self.n_rows += n_rows
+        self.n_numbers += n_numbers
+        self.total += total
+
+    def count_cells(self, part: Part, missing: frozenset[str]) -> None:
+        cells = part.cells(self.name)
+        counts, is_number = cells.counts(), ~np.isnan(cells.numbers)
+        total = np.sum(counts * cells.numbers, where=is_number)
+        self.count_numbers(len(part), int(counts[is_number].sum()), float(total))
+        self.n_words += int(counts[cells.are_words(missing)].sum())
+        self.first_word = self.first_word or part.stray_word(self.name, missing)
 
     def count_categories(self, cells: Cells) -> None:
-        keys, codes = cells.categories()
-        for key, count in zip(keys, np.bincount(codes, minlength=len(keys)).tolist(), strict=True):
-            self.categories[key] += count
+        categories, spellings = self.categories, self.spellings
+        for key, count in zip(cells.categories(), cells.counts().tolist(), strict=True):
+            categories[key] = categories.get(key, 0) + count
         for key, text in zip(cells.keys, map(" ".join, map(str.split, cells.texts)), strict=True):
-            first = self.spellings.setdefault(key, text)
+            first = spellings.setdefault(key, text)
             if first != text and not self.merged and math.isnan(as_number(key)):
                 self.merged = f"spellings such as {reprlib.repr(first)} and {reprlib.repr(text)} count as one"
 
@@ -71,13 +66,14 @@ class ColumnSurvey:
         if n_empty == self.n_rows and len(self.categories) < 2:
             return None, "left out: every cell is empty"
         if not self.categories:
-            filled = f"; {n_empty:,} empty, filled with the mean ({self.mean:.6g}) and flagged" * (
-                n_empty > 0
-            )
-            return NumberColumn(self.name, self.mean, n_empty > 0), "number" + filled
+            mean = self.total / self.n_numbers
+            filled = f"; {n_empty:,} empty, filled with the mean ({mean:.6g}) and flagged" if n_empty else ""
+            return NumberColumn(self.name, mean, n_empty > 0), "number" + filled
         numbers = {key: number for key in self.categories if not math.isnan(number := as_number(key))}
-        self.refuse_strays(len(self.categories.keys() - numbers.keys() - missing - {""}), len(numbers))
-        ordered = sorted(self.categories, key=lambda key: (key == "", numbers.get(key, math.inf), key))
+        words = [key for key in self.categories if key and key not in numbers]
+        self.refuse_strays(len(words) - len(missing.intersection(words)), len(numbers))
+        ordered = sorted(numbers, key=lambda key: (numbers[key], key)) + sorted(words)
+        ordered += [""] * ("" in self.categories)
         self._warn_if_too_many()
         examples = ", ".join(
             reprlib.repr(self.spellings.get(key, key)) if key else "empty" for key in ordered[:3]
@@ -102,24 +98,27 @@ class ColumnSurvey:
         )
 
 
-def as_number(key: str) -> float:
-    """The number that a category stands for, or NaN."""
-    return float(key) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?(e-[0-9]+)?", key) else math.nan
-
-
 def survey_columns(
-    file: str,
-    surveys: list[ColumnSurvey],
-    missing: frozenset[str],
-    read_parts: Callable[[], Iterable[Mapping[str, Cells]]],
+    surveys: dict[str, ColumnSurvey], missing: frozenset[str], read_parts: Callable[[], Iterable[Part]]
 ) -> None:
     """Fill in `surveys`. A second pass lists categories, so that no numeric column's values are ever held."""
     for part in read_parts():
-        for survey in surveys:
-            survey.count_cells(file, part[survey.name], missing)
-    for survey in surveys:
+        for name, count, total in zip(part.plain_names, *_counts_and_totals(part.plain), strict=True):
+            surveys[name].count_numbers(len(part), count, total)
+        for name in part.others:
+            surveys[name].count_cells(part, missing)
+    for survey in surveys.values():
         survey.refuse_strays(survey.n_words, survey.n_numbers)
-    if categorical := [survey for survey in surveys if survey.is_categorical or survey.n_words]:
-        for part in read_parts():
-            for survey in categorical:
-                survey.count_categories(part[survey.name])
+    categorical = [survey for survey in surveys.values() if survey.is_categorical or survey.n_words]
+    for part in read_parts():
+        for survey in categorical:
+            survey.count_categories(part.cells(survey.name))
+
+
+def _counts_and_totals(numbers: np.ndarray) -> tuple[list[int], list[float]]:
+    """Of each column's numbers, leaving out NaN."""
+    counts, totals = np.full(numbers.shape[1], len(numbers)), np.einsum("ij->j", numbers)
+    if np.isnan(totals).any():
+        empty = np.isnan(numbers)
+        counts, totals = counts - empty.sum(axis=0), np.einsum("ij->j", np.where(empty, 0.0, numbers))
+    return counts.tolist(), totals.tolist()

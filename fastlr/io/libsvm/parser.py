@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastlr.io.libsvm_syntax import parse_line, split_line
-from fastlr.io.text_blocks import Block
+from fastlr.io.libsvm.blocks import Block
+from fastlr.io.libsvm.syntax import parse_line, split_line
 from fastlr.kernels.libsvm import count_room, parse_lines
 from fastlr.threads import run_each
 

@@ -1,0 +1,192 @@
+"""Read CSV, TSV and Parquet files into features and labels."""
+
+import contextlib
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlr.io.chunks import stack
+from fastlr.io.streams import Input, Source, name_of
+from fastlr.io.tables.file import TableFile, open_table
+from fastlr.io.tables.part import Cells, Part
+from fastlr.io.tables.schema import CategoryColumn, TableSchema
+from fastlr.io.tables.survey import ColumnSurvey, survey_columns
+from fastlr.io.tables.text import EXACT_INTEGERS, MISSING_WORDS, as_number
+from fastlr.threads import thread_count
+
+_NO_NAME = ("", "__index_level_0__")  # as pandas writes its row labels to CSV and to Parquet
+
+
+class Findings(NamedTuple):
+    """What a training table showed, besides its schema."""
+
+    descriptions: dict[str, str]  # how each column was read
+    spellings: dict[Any, str]  # how each class is written
+    label_counts: Counter[Any]
+
+
+@dataclass
+class TableReader:
+    """Reads one table, by a model's `schema` or by the one that `learn` finds. No target means no labels."""
+
+    source: Source
+    schema: TableSchema = field(default_factory=lambda: TableSchema([]))
+    encoding: str = "utf-8"
+    decimal: str | None = None  # None: as the first rows show
+    n_jobs: int | None = None
+    on_progress: Callable[[float | None], object] = lambda share_read: None
+    _kept: list[Part] = field(default_factory=list)
+
+    def learn(
+        self,
+        target: str,
+        categorical: Sequence[str] = (),
+        drop: Sequence[str] = (),
+        missing: Sequence[str] = (),
+        has_reference: bool = False,
+        keep: bool = True,
+    ) -> Findings:
+        """Find the schema and the classes. `keep` holds the cells in memory, to spare reading them again."""
+        with self._open([target]) as file:
+            target = file.names[file.find(target)]
+            spelled, left_out = file.named(categorical), {target, *_NO_NAME, *file.named(drop)}
+            names = [name for name in file.names if name not in left_out]
+            spelled.intersection_update(names)
+            self.schema = TableSchema([], decimal=file.decimal).for_file(target, missing)
+            self._kept = list(self._parts(file, names, spelled)) if keep else []
+
+        surveys = {name: ColumnSurvey(name, name in spelled or name == target) for name in [*names, target]}
+        empty = self.schema.missing
+        survey_columns(surveys, empty, lambda: self._kept if keep else self._reread(names, spelled))
+        labels = surveys.pop(target)
+        if not labels.n_rows:
+            raise ValueError(f"{file.name} has no rows with a label.")
+        if labels.merged:
+            self._warn(f"among the labels, {labels.merged}")
+        self.schema.classes = classes = _classes(labels)
+        descriptions = {name or "(no name)": "left out" for name in file.names}
+        descriptions[target] = f"the label, with {len(classes):,} classes"
+        for name, survey in surveys.items():
+            column, descriptions[name] = survey.decide(empty, has_reference)
+            self.schema.columns += [column] if column else []
+        if not self.schema.columns:
+            raise ValueError(f"{file.name} has no column to learn from besides {target!r}.")
+        spellings = {label: labels.spellings[key] for key, label in classes.items()}
+        counts = Counter({label: labels.categories[key] for key, label in classes.items()})
+        return Findings(descriptions, spellings, counts)
+
+    def read(self) -> tuple[Any, Any]:
+        """The whole table."""
+        if not (chunks := list(self.chunks())):
+            raise ValueError(f"{name_of(self.source)} has a header but no rows.")
+        return stack(chunks)
+
+    def chunks(self) -> Iterator[tuple[Any, Any]]:
+        """Features and labels, a bounded part at a time."""
+        schema, unseen = self.schema, Counter[str]()
+        names = [column.name for column in schema.columns]
+        spelled = {column.name for column in schema.columns if isinstance(column, CategoryColumn)}
+        kept = (self._kept.pop(0) for _ in range(len(self._kept)))
+        for part in kept if self._kept else self._reread(names, spelled):
+            X, new = schema.encode(part)
+            unseen += new
+            yield X, self._labels(part.cells(schema.target)) if schema.target else None
+        if unseen:
+            counts = ", ".join(f"{count:,} in {name!r}" for name, count in unseen.items())
+            self._warn(f"ignored cells whose category was not seen in training: {counts}")
+
+    def _warn(self, message: str) -> None:
+        warnings.warn(f"{name_of(self.source)}: {message}.", stacklevel=1)
+
+    @contextlib.contextmanager
+    def _open(self, expected: Sequence[str]) -> Iterator[TableFile]:
+        with (
+            Input(self.source) as stream,
+            open_table(stream, expected, self.encoding, self.decimal, self.schema.decimal) as file,
+        ):
+            yield file
+
+    def _reread(self, names: list[str], spelled: set[str]) -> Iterable[Part]:
+        with self._open([*names, self.schema.target or ""]) as file:
+            yield from self._parts(file, names, spelled)
+
+    def _parts(self, file: TableFile, names: list[str], spelled: set[str]) -> Iterator[Part]:
+        """The rows that have a label, or all of them if there is no target."""
+        n_unlabelled, label = 0, [self.schema.target] if self.schema.target else []
+        for part in file.parts(names + label, spelled.union(label), thread_count(self.n_jobs)):
+            if label and not (labelled := self._labelled(part.cells(*label))).all():
+                n_unlabelled += int(np.count_nonzero(~labelled))
+                part = part.select(labelled)
+            if len(part):
+                yield part
+            self.on_progress(file.share_read())
+        if n_unlabelled:
+            self._warn(f"left out {n_unlabelled:,} row(s) with no label")
+
+    def _labelled(self, labels: Cells) -> np.ndarray:
+        """Which rows have a label. Among words, a usual mark of absence such as "none" is a class."""
+        missing = self.schema.missing.difference(self.schema.classes)
+        if not self.schema.classes and (np.isnan(labels.numbers).all() or labels.are_words(missing).any()):
+            missing = frozenset(["", *self.schema.missing_words[len(MISSING_WORDS) :]])
+        return np.array([key not in missing for key in labels.keys], bool).take(labels.codes)
+
+    def _labels(self, cells: Cells) -> np.ndarray:
+        """A label that training never saw is passed on as it is."""
+        known = self.schema.classes
+        is_numeric = not any(isinstance(label, str) for label in known.values())
+        labels = []
+        for key, text in zip(cells.keys, cells.texts, strict=True):
+            number = as_number(key)
+            labels.append(known.get(key, number if is_numeric and number.is_integer() else text.strip()))
+        is_mixed = len({isinstance(label, str) for label in labels}) > 1
+        return np.array(labels, object if is_mixed else None).take(cells.codes)
+
+
+def _classes(labels: ColumnSurvey) -> dict[str, Any]:
+    """The label for each category of the target: numbers if all of them are, and otherwise text."""
+    numbers = {key: as_number(key) for key in sorted(labels.categories)}
+    if not all(abs(number) < EXACT_INTEGERS for number in numbers.values()):
+        return {key: labels.spellings[key] for key in numbers}
+    kind = int if all(number.is_integer() for number in numbers.values()) else float
+    return {key: kind(number) for key, number in numbers.items()}
+
+
+def _listed(items: Sequence[str]) -> Sequence[str]:
+    return [items] if isinstance(items, str) else items
+
+
+def load_table(
+    path: Source,
+    target: str | None = None,
+    *,
+    schema: TableSchema | None = None,
+    categorical: Sequence[str] = (),
+    drop: Sequence[str] = (),
+    missing: Sequence[str] = (),
+    drop_first: bool = False,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+) -> tuple[Any, Any, TableSchema]:
+    """Read a CSV, TSV or Parquet file as `fastlr train` does, and return `(X, y, schema)`.
+
+    For a training file, name the `target`. For later files, pass the `schema` that the training file gave
+    (a model from `fastlr train` has it as `table_schema_`); `y` is None unless `target` is named too.
+    `drop_first` gives each column's first category no feature, as a fit with no penalty needs.
+    The other arguments are the command's options of the same names.
+    """
+    reader = TableReader(path, encoding=encoding, decimal=decimal)
+    if schema:
+        if categorical or drop or drop_first:
+            raise TypeError(
+                "A `schema` fixes the columns, so leave out `categorical`, `drop` and `drop_first`."
+            )
+        reader.schema = schema.for_file(target, _listed(missing))
+    elif target is None:
+        raise TypeError("Pass the name of the label column as `target`, or a training file's `schema`.")
+    else:
+        reader.learn(target, _listed(categorical), _listed(drop), _listed(missing), drop_first)
+    return *reader.read(), reader.schema
