@@ -1,8 +1,10 @@
 """How well a model predicts, by scikit-learn's metrics."""
 
 import math
+import operator
+import warnings
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,11 @@ from sklearn import metrics
 from fastlr import threads
 from fastlr.analysis.inputs import positions, transform, unwrap
 from fastlr.analysis.report import Report, Table, amount, listed, number
-from fastlr.analysis.thresholds import OperatingPoint, ThresholdCurve, threshold_curve
+from fastlr.analysis.thresholds import OperatingPoint, ThresholdCurve, ranked, threshold_curve
 from fastlr.data.labels import check_labels, check_sample_weight, encode_labels
 from fastlr.parameters import require
 
-_MOST_UNKNOWN_LABELS = (
-    1000  # more than this is the wrong column, and the confusion matrix grows as its square
-)
+_MOST_UNKNOWN_LABELS = 1000  # more means the wrong column, and the confusion matrix grows as its square
 _WIDEST_PRINTED_MATRIX = 12  # with more classes, only the commonest mistakes are printed
 _PRINTED_MISTAKES = 10
 
@@ -161,20 +161,25 @@ def evaluate_predictions(
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(
         *filled, sample_weight=confusion[filled], labels=np.arange(n_classes), average=None, zero_division=0
     )
-    known = truth < n_known if unknown else slice(None)
-    log_loss = metrics.log_loss(
-        truth[known], probabilities[known], sample_weight=weight[known], labels=np.arange(n_known)
-    )
+    support = confusion.sum(axis=1)
+    present = np.flatnonzero(support)
+    scored = np.intersect1d(present, [1] if n_known == 2 else range(n_known))
+    tasks = [partial(_log_loss, truth, probabilities, weight)]
+    tasks += [partial(_roc_auc, truth, probabilities, weight, code) for code in scored if len(present) > 1]
+    with (
+        warnings.catch_warnings()
+    ):  # the metrics change the filters, and threads may restore them out of turn
+        log_loss, *areas = threads.run_each(operator.call, tasks, threads.thread_count())
     return Evaluation(
         np.fromiter([*classes, *unknown], object) if unknown else classes.copy(),
         confusion,
         precision,
         recall,
         f1,
-        support=confusion.sum(axis=1),
+        support=support,
         accuracy=float(confusion.trace() / confusion.sum()),
-        log_loss=float(log_loss),
-        roc_auc=_roc_auc(truth, probabilities, weight, confusion.sum(axis=1) > 0),
+        log_loss=log_loss,
+        roc_auc=float(np.mean(areas)) if areas else math.nan,
         unknown_labels=unknown,
         n_rows=len(truth),
         _ranking=(truth == 1, probabilities[:, 1].copy(), weight) if n_known == 2 else None,
@@ -198,13 +203,21 @@ def _codes(y: np.ndarray, classes: np.ndarray, kept: Any) -> tuple[np.ndarray, l
     return found[codes], labels[unknown].tolist()
 
 
-def _roc_auc(truth: np.ndarray, probabilities: np.ndarray, weight: np.ndarray, present: np.ndarray) -> float:
-    n_known = probabilities.shape[1]
-    scored = [code for code in ([1] if n_known == 2 else range(n_known)) if present[code]]
-    if not scored or present.sum() < 2:
-        return math.nan
+def _log_loss(truth: np.ndarray, probabilities: np.ndarray, weight: np.ndarray) -> float:
+    """Only the true class's probability counts, so scikit-learn is spared the other columns."""
+    rows = np.flatnonzero(truth < probabilities.shape[1])
+    own = probabilities[rows, truth[rows]]
+    return float(
+        metrics.log_loss(np.ones(len(own), bool), own, sample_weight=weight[rows], labels=[False, True])
+    )
 
-    def area(code: int) -> float:
-        return metrics.roc_auc_score(truth == code, probabilities[:, code], sample_weight=weight)
 
-    return float(np.mean(threads.run_each(area, scored, threads.thread_count())))
+def _roc_auc(truth: np.ndarray, probabilities: np.ndarray, weight: np.ndarray, code: int) -> float:
+    """Of one class against the rest. Neighbours in the ranking with the same label go in as one row."""
+    is_positive, score, weight = ranked(truth == code, probabilities[:, code], weight)
+    is_tied = np.append(score[1:] == score[:-1], False)  # with the next row
+    borders_tie = ~is_tied & (np.roll(is_tied, 1) | np.roll(is_tied, -1))
+    starts = np.append(0, np.flatnonzero((is_positive[1:] != is_positive[:-1]) | borders_tie[:-1]) + 1)
+    return metrics.roc_auc_score(
+        is_positive[starts], score[starts], sample_weight=np.add.reduceat(weight, starts)
+    )

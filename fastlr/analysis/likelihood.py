@@ -72,6 +72,10 @@ def maximise(objective: Objective, start: Point, reference: int) -> Maximum:
     spread = _spread(objective, point.coef, reference)
     terms = as_terms(point.coef, objective.fit_intercept, reference)
     runaway = spread.undetermined | (abs(terms) < _LOST_Z * np.sqrt(spread.variance))
+    if runaway.any() and not spread.undetermined.any():
+        # Some z is small by chance among many. A variance at the origin is at least one over its curvature.
+        curvatures = as_terms(objective.loss.moments(objective.origin())[1], objective.fit_intercept)
+        runaway &= spread.variance > _RUNAWAY / np.maximum(curvatures.max(axis=0), LEAST_CURVATURE**2)
     if runaway.any():
         # Collinear columns are flat everywhere; separating ones only once their rows are certain.
         before = _spread(objective, objective.origin(), reference)

@@ -9,13 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from tabulate import tabulate
 
+from fastlr.wording import printable
+
 _TEXT_WIDTH = 100
 _MOST_LISTED = 10
-
-
-def printable(label: Any) -> str:
-    """A label or name as text, with line breaks and terminal control codes spelled out."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(label))
 
 
 def listed(items: Sequence[Any]) -> str:

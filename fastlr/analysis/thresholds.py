@@ -42,8 +42,15 @@ class ThresholdCurve(NamedTuple):
         return OperatingPoint(float(middle), float(self.precision[cut]), float(self.recall[cut]))
 
 
+def ranked(is_positive: np.ndarray, score: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The rows by rising score. scikit-learn's own sort is a stable one, which is only quick on sorted rows."""
+    order = np.argsort(score := np.ascontiguousarray(score))
+    return is_positive[order], score[order], weight[order]
+
+
 def threshold_curve(is_positive: np.ndarray, probability: np.ndarray, weight: np.ndarray) -> ThresholdCurve:
     if not is_positive.any():
         raise ValueError("Choosing a threshold needs some rows of the positive class, and y has none.")
+    is_positive, probability, weight = ranked(is_positive, probability, weight)
     precision, recall, probability = precision_recall_curve(is_positive, probability, sample_weight=weight)
     return ThresholdCurve(np.append(0.0, probability), precision[:-1], recall[:-1])

@@ -13,23 +13,26 @@ from fastlr.cli.reporting import reading_bar
 _PRINTED_AT_ONCE = 1 << 17  # probabilities; bounds the memory for a model of many classes
 
 
-def _probability_lines(model: Any, names: list[str], chunks: Any, n_threads: int) -> Iterator[str]:
+def _probability_lines(model: Any, names: list[str], chunks: Any, n_threads: int) -> Iterator[bytes]:
+    import orjson  # it prints floats exactly, many times faster than `repr`
+
     header = io.StringIO()
     csv.writer(header, lineterminator="\n").writerow(f"P({name})" for name in names)
-    line, step = ",".join(["%r"] * len(names)) + "\n", max(_PRINTED_AT_ONCE // len(names), 1)
-    lead = header.getvalue()  # held back, so that a file that cannot be read prints nothing
+    lead = header.getvalue().encode()  # held back, so that a file that cannot be read prints nothing
+    step = max(_PRINTED_AT_ONCE // len(names), 1)
     for X, _ in chunks:
         for start in range(0, X.shape[0], step):
             probabilities = model.predict_proba(X[start : start + step], n_threads)
-            yield lead + line * len(probabilities) % tuple(probabilities.ravel().tolist())
-            lead = ""
+            rows = orjson.dumps(probabilities, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2]
+            yield lead + rows.replace(b"],[", b"\n") + b"\n"
+            lead = b""
 
 
-def _label_lines(model: Any, names: list[str], chunks: Any, n_threads: int) -> Iterator[str]:
+def _label_lines(model: Any, names: list[str], chunks: Any, n_threads: int) -> Iterator[bytes]:
     import numpy as np
 
     model = model._replace(classes=np.array([" ".join(name.splitlines()) + "\n" for name in names], object))
-    return ("".join(model.predict(X, n_threads).tolist()) for X, _ in chunks)
+    return ("".join(model.predict(X, n_threads).tolist()).encode() for X, _ in chunks)
 
 
 @click.command()
@@ -61,5 +64,5 @@ def predict(model: str, output: str, proba: bool, **data: Any) -> None:
         file = DataFile(**data, on_progress=on_progress)
         chunks, lines = read_for_model(file, stored, False), _probability_lines if proba else _label_lines
         for text in lines(stored.linear_model(), spelled_classes(stored), chunks, thread_count(file.n_jobs)):
-            out.write(text.encode())
+            out.write(text)
             out.flush()

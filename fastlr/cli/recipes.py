@@ -123,5 +123,11 @@ class StreamRecipe(Recipe):
                         trainer.feed(X, y)
                         bar.update(len(y))
                     if trainer.end_epoch():
-                        break
+                        return trainer.attributes()
+        if settings.tol is not None:
+            warnings.warn(
+                f"The {settings.max_iter} epochs ran out before the loss was seen to settle within --tol. Raise "
+                "--epochs or, if the data fits in memory, leave out --stream to reach the optimum.",
+                stacklevel=1,
+            )
         return trainer.attributes()

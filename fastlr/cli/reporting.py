@@ -11,11 +11,11 @@ from typing import Any
 
 import click
 
+from fastlr.wording import printable
 
-def printable(text: object) -> str:
-    """One line, in which text from a file cannot steer the terminal."""
-    line = " ".join(str(text).splitlines())
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in line)
+
+def _one_line(message: object) -> str:
+    return printable(" ".join(str(message).splitlines()))
 
 
 def _explain(error: Exception) -> str:
@@ -34,7 +34,7 @@ def _explain(error: Exception) -> str:
 def _one_line_messages() -> Iterator[None]:
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
         clear = "\r\x1b[K" * sys.stderr.isatty()  # a progress bar may be on the line
-        click.echo(f"{clear}Warning: {printable(message)}", err=True)
+        click.echo(f"{clear}Warning: {_one_line(message)}", err=True)
 
     with warnings.catch_warnings():
         warnings.showwarning = show
@@ -45,7 +45,7 @@ def _one_line_messages() -> Iterator[None]:
         except Exception as error:
             if os.environ.get("FASTLR_TRACEBACK"):
                 raise
-            click.echo(f"Error: {printable(_explain(error))}", err=True)
+            click.echo(f"Error: {_one_line(_explain(error))}", err=True)
             raise click.exceptions.Exit(getattr(error, "exit_code", 1)) from None
 
 

@@ -5,20 +5,15 @@ import math
 import re
 import sys
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from fastlr.cli.options import data_options, is_pattern, refuse_overwriting
-from fastlr.cli.reporting import printable, reading_bar
-
-if TYPE_CHECKING:
-    from fastlr.io.model_file import StoredModel
-    from fastlr.io.training_data import TrainingData
+from fastlr.cli.reporting import reading_bar
+from fastlr.wording import printable
 
 _STREAM_EPOCHS = 5  # more end nearer the optimum, and each reads all the rows from disk
-_LISTED_CLASSES = 10
-_LISTED_NUMBER_COLUMNS = 50  # past this, the columns that are plain numbers share one line
 
 
 def _class_weight(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> Any:
@@ -31,25 +26,6 @@ def _class_weight(context: click.Context, parameter: click.Parameter, texts: tup
     return {label: float(weight) for text in texts for label, weight in re.findall(pair, text)}
 
 
-def _describe(data: "TrainingData") -> None:
-    spellings, counts = data.attributes["label_spellings_"], data.label_counts
-    click.echo(f"Read {counts.total():,} rows and {data.n_features:,} features.")
-    lines = data.descriptions.copy()
-    numbers = [name for name, description in lines.items() if description == "number"]
-    if len(numbers) > _LISTED_NUMBER_COLUMNS:
-        lines = {name: description for name, description in lines.items() if description != "number"}
-        lines[f"{len(numbers):,} other columns"] = "number"
-    width = min(max(map(len, lines), default=0), 30)
-    for name, description in lines.items():
-        click.echo(printable(f"  {name:{width}}  {description}"))
-    if "zero_based_" in data.attributes:
-        click.echo(f"Indices count from {int(not data.attributes['zero_based_'])}.")
-    listed = [f"{spellings[label]} ({counts[label]:,})" for label in sorted(counts)[:_LISTED_CLASSES]]
-    click.echo(
-        printable(f"{len(counts):,} classes: " + ", ".join(listed) + ", ..." * (len(counts) > len(listed)))
-    )
-
-
 def _recipe(parameters: dict[str, Any], stream: bool, has_shards: bool, n_jobs: int | None) -> Any:
     from fastlr.cli.recipes import Recipe, SearchRecipe, StreamRecipe
 
@@ -59,40 +35,13 @@ def _recipe(parameters: dict[str, Any], stream: bool, has_shards: bool, n_jobs: 
         if has_shards:
             raise click.UsageError("--cv needs one file, not shards.")
         return SearchRecipe(parameters, n_jobs, sys.stderr.isatty())
-    parameters = parameters.copy()
+    parameters = ({"max_iter": _STREAM_EPOCHS, "tol": None} if stream else {}) | parameters
     for name in ("C", "l1_ratio"):
-        for value in (values := parameters.pop(f"{name}s", ())):
-            if len(values) > 1:
+        if values := parameters.pop(f"{name}s", ()):
+            parameters[name], *others = values
+            if others:
                 raise click.UsageError("Several values of -C or --l1-ratio need --cv to choose among them.")
-            parameters[name] = value
-    if stream:
-        return StreamRecipe(
-            {"max_iter": _STREAM_EPOCHS, "tol": None} | parameters, n_jobs, sys.stderr.isatty()
-        )
-    return Recipe(parameters, n_jobs, sys.stderr.isatty())
-
-
-def _describe_fit(model: "StoredModel", seconds: float) -> None:
-    import numpy as np
-
-    fitted = model.attributes
-    if "scores_" in fitted:
-        losses = -np.nanmean(fitted["scores_"], axis=0)
-        click.echo(f"{'C':>10}  {'l1_ratio':>8}  held-out log loss")
-        for (row, column), loss in np.ndenumerate(losses):
-            C, l1_ratio = fitted["Cs_"][column], fitted["l1_ratios_"][row]
-            is_chosen = (fitted["C_"], fitted["l1_ratio_"]) == (C, l1_ratio)
-            click.echo(f"{C:10.4g}  {l1_ratio:8.3g}  {loss:.5f}" + "  chosen" * is_chosen)
-    if "gap_" in fitted:
-        gap = fitted["gap_"]
-        ending = f"within {gap:.1e} of the optimum" if math.isfinite(gap) else "without reaching an optimum"
-        click.echo(f"Fitted in {seconds:.2f} s ({fitted['solver_']}), {ending}.")
-    else:
-        click.echo(f"Fitted in {seconds:.2f} s ({fitted['n_iter_']} epochs of gradient descent).")
-    if fitted.get("l1_ratio_", model.parameters.get("l1_ratio")):
-        click.echo(
-            f"{np.count_nonzero(fitted['coef_']):,} of {fitted['coef_'].size:,} coefficients are not zero."
-        )
+    return (StreamRecipe if stream else Recipe)(parameters, n_jobs, sys.stderr.isatty())
 
 
 def _shards(first: Any, more: tuple[str, ...]) -> list[str]:
@@ -146,7 +95,11 @@ def _connection(scheduler: str | None) -> contextlib.AbstractContextManager[Any]
 @click.option(
     "--threshold", type=float, help="Predict the second of two classes above this probability. [default: 0.5]"
 )
-@click.option("--tol", type=float, help="Stop this close to the optimum, relatively. [default: 1e-4]")
+@click.option(
+    "--tol",
+    type=float,
+    help="Stop this close to the optimum, relatively. [default: 1e-4; with --stream, run every epoch]",
+)
 @click.option(
     "--stream", is_flag=True, help="Fit by gradient descent, a part at a time, for data larger than memory."
 )
@@ -179,8 +132,8 @@ def _connection(scheduler: str | None) -> contextlib.AbstractContextManager[Any]
 def train(output: str, scheduler: str | None, more: tuple[str, ...], stream: bool, **options: Any) -> None:
     """Fit a model to DATA and save it.
 
-    DATA is LIBSVM text or, with --target, a CSV, TSV or Parquet table. It may be compressed with gzip, bzip2
-    or xz, and '-' is standard input. Columns need no scaling. Several LIBSVM files, or a pattern that matches
+    DATA is LIBSVM text or, with --target, a CSV, TSV or Parquet table. It may be compressed with gzip, bzip2,
+    xz or zip, and '-' is standard input. Columns need no scaling. Several LIBSVM files, or a pattern that matches
     them, are shards of one set of rows, and are fitted with Dask.
 
     \b
@@ -191,6 +144,7 @@ def train(output: str, scheduler: str | None, more: tuple[str, ...], stream: boo
     """
     from dataclasses import fields
 
+    from fastlr.cli.training_report import describe_data, describe_fit
     from fastlr.io.data_file import DataFile
     from fastlr.io.model_file import write_model
     from fastlr.io.streams import replacing
@@ -206,10 +160,10 @@ def train(output: str, scheduler: str | None, more: tuple[str, ...], stream: boo
         with reading_bar("reading") as on_progress:
             file = DataFile(**reading, shards=shards, on_progress=on_progress)
             data = open_for_training(file, stream, math.isfinite(min(parameters.get("Cs", [1]))))
-        _describe(data)
+        describe_data(data)
         started = time.perf_counter()
         model = recipe.fit(data)
         seconds = time.perf_counter() - started
         write_model(model, model_file)
-    _describe_fit(model, seconds)
+    describe_fit(model, seconds)
     click.echo(printable(f"Saved {output}."))

@@ -160,3 +160,15 @@ def test_absent_labels_are_named_as_the_cause():
     X, y = gaussian_problem()
     with pytest.raises(ValueError, match="y must be the true labels"):
         fastlr.evaluate(fastlr.LogisticRegression().fit(X, y), X, None)
+
+
+@pytest.mark.parametrize("levels", [1, 3, 20, 60, 10**6])
+def test_roc_auc_is_exact_however_many_scores_tie(levels):
+    rng = np.random.default_rng(levels)
+    for _ in range(10):
+        score, weight = rng.integers(levels, size=60) / levels, rng.random(60)
+        y = np.append([0, 1], rng.random(58) < score[2:] + 0.1)
+        report = evaluate_predictions(y, y, np.column_stack([1 - score, score]), [0, 1], weight)
+        assert report.roc_auc == pytest.approx(
+            metrics.roc_auc_score(y, score, sample_weight=weight), abs=1e-12
+        )

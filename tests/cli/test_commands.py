@@ -149,6 +149,12 @@ def test_streaming_nears_the_optimum_even_on_a_file_sorted_by_label(data, monkey
     assert model.partial_fit(X, model.predict(X)).n_iter_ == 4
 
 
+def test_streaming_warns_only_if_its_epochs_run_out_before_tol_is_met():
+    assert "2 epochs ran out" in run("train data.svm -o m --stream --tol 1e-9 --epochs 2").stderr
+    output_of("train data.svm -o m --stream --tol 0.1 --epochs 50")
+    assert fastlr.load("m").n_iter_ < 50
+
+
 def test_a_model_from_python_reads_a_table_by_its_feature_names(frame):
     model = fastlr.LogisticRegression().fit(frame[["b", "a"]], frame["y"])
     fastlr.save(model, "m")

@@ -1,5 +1,6 @@
 """Parse blocks of LIBSVM text on every core, straight into the arrays of one CSR matrix."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -97,7 +98,7 @@ class Parser:
         ]
         tasks: list[Callable[[], Any]] = [meanwhile]
         tasks += [partial(self._parse, block, *work) for work in zip(pieces, outputs, strict=True)]
-        result = run_each(lambda task: task(), tasks, self.n_threads)[0]
+        result = run_each(operator.call, tasks, self.n_threads)[0]
 
         for piece, (labels, lengths, piece_starts, indices, values) in zip(pieces, outputs, strict=True):
             self.lines += piece.lines

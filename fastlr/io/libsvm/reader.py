@@ -13,6 +13,7 @@ from fastlr.io.libsvm.blocks import Block, LineTooLongError, read_blocks
 from fastlr.io.libsvm.parser import Parser, Piece, Rows, split
 from fastlr.io.streams import Input, Source, is_regular_file, name_of
 from fastlr.threads import thread_count
+from fastlr.wording import first_few
 
 MAX_INDEX = 1 << 27  # a fit holds several vectors of this length, at 1 GB each; `n_features` lifts it
 BLOCK_BYTES_PER_THREAD = 1 << 21  # larger blocks wait less for the slowest thread, and fall out of the cache
@@ -76,9 +77,7 @@ class LibsvmReader:
 
     def warn_of_unseen(self) -> None:
         if self.unseen:
-            examples = ", ".join(map(str, sorted(self.unseen)[:3])) + (
-                ", ..." if len(self.unseen) > 3 else ""
-            )
+            examples = first_few(map(str, sorted(self.unseen)), 3)
             warnings.warn(
                 f"{name_of(self.source)}: ignored {len(self.unseen):,} column(s) outside the "
                 f"{self.n_features:,} expected (index {examples}).",

@@ -1,5 +1,6 @@
 """Read CSV and TSV text with Arrow, a bounded number of rows at a time, on every core."""
 
+import contextlib
 import io
 import re
 import warnings
@@ -52,17 +53,17 @@ class DelimitedFile:
         self.decimal = decimal or layout.decimal or ("." if layout.separator == "," else usual_decimal)
 
     def tables(self, places: list[int], as_text: Container[int], n_threads: int) -> Iterator[Any]:
-        """Yield the columns at `places`: as numbers if all of them can be, and otherwise as text."""
+        """The columns at `places`. Those that start with plain numbers are numbers for as long as that works."""
         wordy, pieces = self._layout.wordy_columns(self.decimal), self._pieces()
         numeric = {place for place in places if place not in wordy and place not in as_text}
-        while part := list(islice(pieces, PIECES_PER_PART)):
-            try:
-                tables = run_each(partial(self._parse, self._conversion(places, numeric)), part, n_threads)
-            except pa.ArrowInvalid:  # a word further down than the sample
-                numeric = set()
-                tables = run_each(partial(self._parse, self._conversion(places, numeric)), part, n_threads)
-            del part
-            yield pa.concat_tables(tables)
+
+        def parse(part: list[_Piece]) -> Any:
+            with contextlib.suppress(pa.ArrowInvalid):
+                return self._parse_all(part, places, numeric, n_threads)
+            numeric.clear()  # a word lies further down than the sample
+            return self._parse_all(part, places, numeric, n_threads)
+
+        return map(parse, iter(lambda: list(islice(pieces, PIECES_PER_PART)), []))
 
     def _read_rows(self, characters: int) -> str:
         """Read on to the end of a line that is not blank, and of a quoted cell that spans lines."""
@@ -96,15 +97,16 @@ class DelimitedFile:
         if n_skipped:
             warnings.warn(f"{self._name}: skipped {n_skipped:,} row(s) with every cell empty.", stacklevel=1)
 
-    def _conversion(self, places: list[int], numeric: set[int]) -> Any:
+    def _parse_all(self, pieces: list[_Piece], places: list[int], numeric: set[int], n_threads: int) -> Any:
         types = {str(place): pa.float64() if place in numeric else pa.string() for place in places}
-        return csv.ConvertOptions(
+        conversion = csv.ConvertOptions(
             column_types=types,
             include_columns=list(types),
             null_values=[""],
             decimal_point=self.decimal or ".",
             check_utf8=False,
         )
+        return pa.concat_tables(run_each(partial(self._parse, conversion), pieces, n_threads))
 
     def _parse(self, conversion: Any, piece: _Piece) -> Any:
         misfits: list[Any] = []

@@ -8,21 +8,23 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from fastlr.io.streams import Input
 from fastlr.io.tables.arrow import pa, to_part
 from fastlr.io.tables.delimited import DelimitedFile
 from fastlr.io.tables.part import Part
 from fastlr.io.tables.text import AmbiguousNumberError, fold_name
+from fastlr.wording import first_few
+
+if TYPE_CHECKING:
+    from fastlr.io.tables.parquet import ParquetFile
 
 
 class TableFile:
-    def __init__(self, name: str, content: Any) -> None:
+    def __init__(self, name: str, content: "DelimitedFile | ParquetFile") -> None:
         self.name, self._content = name, content
-        self.names: list[str] = content.names
-        self.decimal: str | None = content.decimal
-        self.share_read = content.share_read
+        self.names, self.decimal, self.share_read = content.names, content.decimal, content.share_read
         self._places = defaultdict[str, list[int]](list)
         for place, column in enumerate(self.names):
             self._places[fold_name(column)].append(place)
@@ -35,9 +37,7 @@ class TableFile:
             raise ValueError(f"{self.name} has {len(matches)} columns named {name!r}; rename them.")
         if not matches:
             close = difflib.get_close_matches(name, self.names, 1, 0.75)
-            listed = ", ".join(repr(other[:40]) for other in self.names[:12]) + ", ..." * (
-                len(self.names) > 12
-            )
+            listed = first_few((repr(other[:40]) for other in self.names), 12)
             advice = f"did you mean {close[0]!r}?" if close else f"its header row holds {listed}."
             raise ValueError(f"{self.name} has no column named {name!r}; {advice}")
         return matches[0]
@@ -55,8 +55,11 @@ class TableFile:
         for table in self._content.tables(list(distinct), {places[name] for name in spelled}, n_threads):
             if len(table):
                 table = table.select([distinct[place] for place in places.values()]).rename_columns([*places])
-                yield to_part(table, self.name, rows_before, spelled, self.decimal, n_threads)
+                part = to_part(table, self.name, rows_before, spelled, self.decimal, n_threads)
                 rows_before += len(table)
+                del table  # the next one can then have its memory
+                yield part
+        pa.default_memory_pool().release_unused()
 
 
 @contextlib.contextmanager

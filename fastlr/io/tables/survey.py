@@ -11,6 +11,7 @@ import numpy as np
 from fastlr.io.tables.part import Cells, Part
 from fastlr.io.tables.schema import CategoryColumn, NumberColumn
 from fastlr.io.tables.text import as_number
+from fastlr.wording import first_few
 
 # Words are strays in a column of numbers, not categories, below this share of its cells or distinct values.
 STRAY_SHARE = 0.1
@@ -75,10 +76,8 @@ class ColumnSurvey:
         ordered = sorted(numbers, key=lambda key: (numbers[key], key)) + sorted(words)
         ordered += [""] * ("" in self.categories)
         self._warn_if_too_many()
-        examples = ", ".join(
-            reprlib.repr(self.spellings.get(key, key)) if key else "empty" for key in ordered[:3]
-        )
-        description = f"{len(ordered):,} categories: {examples}" + ", ..." * (len(ordered) > 3)
+        examples = (reprlib.repr(self.spellings.get(key, key)) if key else "empty" for key in ordered)
+        description = f"{len(ordered):,} categories: {first_few(examples, 3)}"
         description += f"; {self.merged}" * bool(self.merged)
         description += "; the first is the reference" * has_reference
         return CategoryColumn(self.name, ordered, has_reference), description

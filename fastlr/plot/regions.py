@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastlr.analysis.canvas import Axes, axes, colours, legend, literal
 from fastlr.analysis.inputs import positions, unwrap
 from fastlr.data.containers import as_rows
 from fastlr.data.labels import check_labels, encode_labels
+from fastlr.plot.canvas import Axes, axes, colours, legend, literal
 
 _MARGIN = 0.08  # of the data's range, on each side
 _CURVE_POINTS, _GRID_SIDE = 1000, 400

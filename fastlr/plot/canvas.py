@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlr.analysis.report import printable
+from fastlr.wording import printable
 
 try:
     import matplotlib.pyplot as plt

@@ -1,8 +1,8 @@
 """Pictures of models, drawn with matplotlib. Each function takes `ax=` and returns the axes."""
 
-from fastlr.analysis.plot_fits import convergence, cv_curve, regularization_path
-from fastlr.analysis.plot_regions import decision_boundary, probability_curve
-from fastlr.analysis.plot_scores import confusion_matrix, precision_recall
+from fastlr.plot.fits import convergence, cv_curve, regularization_path
+from fastlr.plot.regions import decision_boundary, probability_curve
+from fastlr.plot.scores import confusion_matrix, precision_recall
 
 __all__ = [
     "confusion_matrix",

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import ConfusionMatrixDisplay
 
-from fastlr.analysis.canvas import Axes, axes, legend, literal
 from fastlr.analysis.evaluation import evaluate
 from fastlr.analysis.inputs import unwrap
 from fastlr.analysis.report import amount
+from fastlr.plot.canvas import Axes, axes, legend, literal
 
 _MOST_NUMBERED, _MOST_NAMED = 12, 40  # classes: with more, the cells' numbers and then the names overlap
+_STEPS = 10_000  # along the thresholds: finer than any screen, and far fewer than the rows may be
 _LEVEL_LETTERS = 45  # names that are longer than this together are set upright
 
 
@@ -43,8 +44,12 @@ def precision_recall(
     """For two classes, the precision and recall of `classes_[1]` against the threshold."""
     report = evaluate(model, X, y, sample_weight)
     curve, ax = report.threshold_curve, axes(ax)
+    # Of the cuts within one step of the threshold, only the first is drawn.
+    drawn = np.append(
+        np.flatnonzero(np.diff(np.floor(curve.edges * _STEPS), prepend=-1)), len(curve.edges) - 1
+    )
     entries: list[tuple[Any, str]] = [
-        (ax.step(curve.edges, np.append(values[0], values), where="pre")[0], name)
+        (ax.step(curve.edges[drawn], np.append(values[0], values)[drawn], where="pre")[0], name)
         for name, values in (("precision", curve.precision), ("recall", curve.recall))
     ]
     threshold = getattr(unwrap(model)[1], "threshold", None)

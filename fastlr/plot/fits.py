@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fastlr.analysis.canvas import Axes, MaxNLocator, axes, colours, legend, literal
 from fastlr.analysis.inputs import given_names, unwrap
 from fastlr.estimators.path import RegularizationPath
 from fastlr.parameters import require_choice
+from fastlr.plot.canvas import Axes, MaxNLocator, axes, colours, legend, literal
 from fastlr.solvers.progress import FINEST_GAP
 
 _MOST_MARKED = 60  # points on a line: more marks would merge
