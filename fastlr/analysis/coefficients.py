@@ -138,29 +138,11 @@ class Summary(Report):
         return [title, Table(headers, cells)] if cells else [title]
 
     def _test_blocks(self) -> list[str | Table]:
-        level = f"{100 * self.confidence:g}%"
-        headers = (
-            "",
-            "coef",
-            "std err",
-            "z",
-            "p",
-            f"{level} low",
-            "high",
-            "odds ratio",
-            f"{level} low",
-            "high",
-        )
+        interval = (f"{100 * self.confidence:g}% low", "high")
+        headers = ("", "coef", "std err", "z", "p", *interval, "odds ratio", *interval)
         styles = ("#.6g", "#.6g", ".2f", "#.3g", *["#.4g"] * 5)
-        columns = (
-            self.coef,
-            self.std_err,
-            self.z,
-            self.p_value,
-            self.conf_int,
-            self.odds_ratio,
-            self.odds_ratio_conf_int,
-        )
+        tests = self.coef, self.std_err, self.z, self.p_value, self.conf_int
+        columns = *tests, self.odds_ratio, self.odds_ratio_conf_int
         shape = (len(self.classes), len(self.names), -1)
         values = np.concatenate([np.asarray(column).reshape(shape) for column in columns], axis=2)
         blocks: list[str | Table] = []

@@ -35,9 +35,13 @@ def load(path: FilePath) -> Any:
     """Read the estimator that `save` or `fastlr train` wrote. No code in the file is run."""
     stored = read_model(path)
     estimator = _estimator_class(stored.estimator)
-    known = estimator().get_params(deep=False) if estimator else {}
-    if unknown := sorted(stored.parameters.keys() - known.keys()) if estimator else [stored.estimator]:
-        raise ValueError(f"{os.fspath(path)} uses {unknown[0]!r}, which needs a newer fastlr than this one.")
+    unknown = (
+        stored.parameters.keys() - estimator().get_params(deep=False) if estimator else {stored.estimator}
+    )
+    if unknown:
+        raise ValueError(
+            f"{os.fspath(path)} uses {min(unknown)!r}, which needs a newer fastlr than this one."
+        )
     model = estimator(**stored.parameters)
     vars(model).update(_fitted(stored.attributes))
     return model

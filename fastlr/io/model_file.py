@@ -24,13 +24,10 @@ class StoredModel(NamedTuple):
     attributes: dict[str, Any]
 
     def linear_model(self) -> LinearModel:
-        arrays = (np.asarray(self.attributes[name]) for name in ("classes_", "coef_", "intercept_"))
-        classes, coef, intercept = arrays
-        one_vs_rest, threshold = (
-            self.attributes.get("_one_vs_rest_", False),
-            self.parameters.get("threshold", 0.5),
-        )
-        return LinearModel(classes, coef, intercept, one_vs_rest, threshold)
+        fitted = self.attributes
+        classes, coef, intercept = (np.asarray(fitted[name]) for name in ("classes_", "coef_", "intercept_"))
+        threshold = self.parameters.get("threshold", 0.5)
+        return LinearModel(classes, coef, intercept, fitted.get("_one_vs_rest_", False), threshold)
 
 
 def write_model(model: StoredModel, file: BinaryIO) -> None:
@@ -39,9 +36,8 @@ def write_model(model: StoredModel, file: BinaryIO) -> None:
     def pack_parameter(value: Any) -> Any:
         try:
             return pack(value, arrays)
-        except (
-            UnstorableError
-        ):  # a splitter or scorer plays no part in prediction, and this text fails a refit
+        except UnstorableError:
+            # A splitter or scorer plays no part in prediction, and this text fails a refit.
             return f"<not saved: {type(value).__name__}>"
 
     document = {

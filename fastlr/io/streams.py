@@ -21,13 +21,13 @@ Source = FilePath | BinaryIO
 def _only_member(file: BinaryIO) -> Any:
     """The one file in a zip archive. macOS adds a folder of its own to those that it makes."""
     if not file.seekable():
-        raise zipfile.BadZipFile("a zip archive cannot be read from a pipe")
+        raise ValueError("a zip archive cannot be read from a pipe")
     archive = zipfile.ZipFile(file)
     names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX/" not in name]
     if "[Content_Types].xml" in names or "mimetype" in names:
-        raise zipfile.BadZipFile("it is a workbook or document; save it as 'CSV UTF-8'")
+        raise ValueError("it is a workbook or document; save it as 'CSV UTF-8'")
     if len(names) != 1:
-        raise zipfile.BadZipFile(f"the zip archive holds {len(names)} files, not one; unpack it")
+        raise ValueError(f"the zip archive holds {len(names)} files, not one; unpack it")
     return archive.open(names[0])
 
 
@@ -38,6 +38,14 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
 }
 _UNREADABLE = {b"\x28\xb5\x2f\xfd": "Zstandard", b"7z\xbc\xaf": "7-Zip", b"\xd0\xcf\x11\xe0": "Excel's .xls"}
+
+
+def _decompressed(file: Any) -> Any:
+    head = file.peek(16)
+    if kind := _UNREADABLE.get(head[:4]):
+        raise ValueError(f"{kind} format is not supported; save it as plain text")
+    openers = (opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic))
+    return next(openers, contextlib.nullcontext)(file)
 
 
 def is_regular_file(source: Source) -> bool:
@@ -66,20 +74,16 @@ class Input(io.RawIOBase):
         elif not hasattr(source, "peek"):
             self._stored = io.BufferedReader(self._stored)
             self._cleanup.callback(self._stored.detach)
-        self._plain = self._stored
         try:
-            self._decompress(self._stored.peek(16))
-        except (zipfile.BadZipFile, RuntimeError) as error:  # the second is for a password or an odd method
+            self._plain = self._cleanup.enter_context(_decompressed(self._stored))
+        except (
+            ValueError,
+            zipfile.BadZipFile,
+            RuntimeError,
+        ) as error:  # the last is for a zip's password or method
             self.close()
             raise ValueError(f"{self.name} cannot be read: {error}.") from None
         self.is_plain_file = bool(self._size) and self._plain is self._stored
-
-    def _decompress(self, head: bytes) -> None:
-        for magic, opener in _DECOMPRESSORS.items():
-            if head.startswith(magic):
-                self._plain = self._cleanup.enter_context(opener(self._stored))
-        if kind := _UNREADABLE.get(head[:4]):
-            raise NotImplementedError(f"{kind} format is not supported; save it as plain text")
 
     def readable(self) -> bool:
         return True

@@ -3,7 +3,7 @@
 import reprlib
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fastlr.io.chunks import Chunks
@@ -62,15 +62,12 @@ def _libsvm_for_training(file: DataFile, streaming: bool) -> TrainingData:
     reader = file.libsvm_reader(zero_based=file.zero_based, spellings={})
     chunks: Callable[[], Chunks]
     if streaming:
-        survey = reader.survey()
-        zero_based = survey.has_index_zero if file.zero_based is None else file.zero_based
-        n_features, counts = max(survey.highest_index + zero_based, 0), survey.label_counts
-        chunks = file.libsvm_reader(n_features=n_features, zero_based=zero_based).chunks
+        counts = reader.survey()
+        n_features, chunks = reader.n_features or 0, replace(reader, spellings=None).chunks
     else:
         X, y = reader.read()
-        zero_based, n_features, counts = bool(reader.zero_based), X.shape[1], count_labels(y)
-        chunks = [(X, y)].__iter__
-    attributes = {"zero_based_": zero_based, "label_spellings_": reader.spellings}
+        counts, n_features, chunks = count_labels(y), X.shape[1], [(X, y)].__iter__
+    attributes = {"zero_based_": reader.zero_based, "label_spellings_": reader.spellings}
     return TrainingData(chunks, n_features, counts, attributes, {})
 
 

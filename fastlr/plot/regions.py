@@ -48,17 +48,11 @@ class _Scene:
 
     def predict(self, *columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The predicted class's position, and every probability, at points given column by column."""
-        flat = [column.ravel() for column in columns]
-        is_table = hasattr(self._template, "columns")
-        X = (
-            type(self._template)(dict(zip(self.names, flat, strict=True)))
-            if is_table
-            else np.column_stack(flat)
-        )
-        shape = columns[0].shape
-        return self._codes(self.model.predict(X)).reshape(shape), self.model.predict_proba(X).reshape(
-            *shape, -1
-        )
+        X = np.column_stack([column.ravel() for column in columns])
+        if hasattr(self._template, "columns"):
+            X = type(self._template)(dict(zip(self.names, X.T, strict=True)))
+        predicted, shape = self._codes(self.model.predict(X)), columns[0].shape
+        return predicted.reshape(shape), self.model.predict_proba(X).reshape(*shape, -1)
 
 
 def probability_curve(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:

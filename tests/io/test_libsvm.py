@@ -206,8 +206,9 @@ def test_reader_notes_spellings_index_base_and_label_counts():
     reader = LibsvmReader(io.BytesIO(text), zero_based=None, spellings={})
     assert reader.read()[0].shape == (3, 6)
     assert (reader.zero_based, reader.spellings) == (True, {1: "+1", -1: "-1.0"})
-    survey = LibsvmReader(io.BytesIO(text), zero_based=True).survey()
-    assert (survey.has_index_zero, survey.highest_index, survey.label_counts) == (True, 5, {1: 2, -1: 1})
+    for content, base, width in ((text, True, 6), (text.replace(b" 0:", b" 1:"), False, 5)):
+        reader = LibsvmReader(io.BytesIO(content), zero_based=None)
+        assert (reader.survey(), reader.zero_based, reader.n_features) == ({1: 2, -1: 1}, base, width)
 
 
 def test_peak_memory_is_under_twice_the_matrix_and_bounded_when_streaming(tmp_path):

@@ -147,6 +147,8 @@ def test_a_stray_word_among_numbers_is_an_error_unless_it_means_missing():
 def test_an_ambiguous_comma_is_never_guessed():
     with pytest.raises(ValueError, match="decimals or thousands"):
         numbers("1,234", "5")
+    with pytest.raises(ValueError, match="decimal must be"):
+        numbers("1,234", "5", decimal="comma")
     assert numbers("1,234", "5", decimal=",") == [1.234, 5]
     assert numbers("1,234", "0,5") == [1.234, 0.5]
     assert numbers("1.234", "0,5") == [1234, 0.5]
@@ -272,3 +274,19 @@ def test_parquet_columns_of_every_type_read_as_their_text_does():
     assert (X.tolist(), y.tolist(), schema) == (expected.tolist(), labels.tolist(), from_text)
     with pytest.raises(ValueError, match="column 'lists' holds several values"):
         read(frame.assign(lists=[[1], [2], []]).to_parquet())
+
+
+@pytest.mark.parametrize(("label", "classes"), [("1", [0, 1]), ("some", ["0", "None", "some"])])
+def test_a_mark_of_absence_means_the_same_in_every_part_of_the_labels(small_parts, label, classes):
+    text = "x,paid\n" + "1,None\n" * 400 + "2,0\n" * 400 + "1,None\n" + f"3,{label}\n" + "1,None\n" * 400
+    with warnings.catch_warnings(action="ignore"):
+        _, y, _ = read(text)
+    assert np.unique(y).tolist() == classes
+    assert len(y) == (1202 if "None" in classes else 401)
+
+
+def test_long_identifiers_are_never_rounded_into_one_category(small_parts):
+    text = "id,paid\n" + "9007199254740992,1\n9007199254740993,0\n" * 100 + "a,1\n" * 100
+    with pytest.raises(ValueError, match="too long to tell apart"):
+        read(text)
+    assert len(read(text, categorical="id")[2].feature_names()) == 3

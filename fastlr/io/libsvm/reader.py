@@ -20,15 +20,6 @@ BLOCK_BYTES_PER_THREAD = 1 << 21  # larger blocks wait less for the slowest thre
 CHUNK_BYTES = 1 << 24
 
 
-@dataclass
-class Survey:
-    """What one pass over a file found. Indices are as written, so surveys of shards can be combined."""
-
-    has_index_zero: bool = False
-    highest_index: int = -1
-    label_counts: Counter[float] = field(default_factory=Counter)
-
-
 def count_labels(labels: np.ndarray) -> Counter[float]:
     distinct, counts = np.unique(labels, return_counts=True)
     return Counter(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
@@ -40,7 +31,7 @@ class LibsvmReader:
 
     source: Source
     n_features: int | None = None  # None: as wide as the highest index needs
-    zero_based: bool | None = False  # None: `read` decides by whether index 0 occurs, and sets this
+    zero_based: bool | None = False  # None: `read` or `survey` sets it by whether index 0 occurs
     n_jobs: int | None = None
     needs_labels: bool = True  # otherwise a line without a label gets NaN
     zero_is_unseen: bool = False  # index 0 in a one-based file is a column to leave out, not an error
@@ -66,14 +57,17 @@ class LibsvmReader:
             if rows.n_rows:
                 yield self._matrix(rows), rows.labels
 
-    def survey(self) -> Survey:
-        """Check the whole file in bounded memory."""
-        found = Survey()
+    def survey(self) -> Counter[float]:
+        """Count the labels in bounded memory, and settle `zero_based` and `n_features` as `read` would."""
+        counts, lowest, highest = Counter[float](), 1, -1
         for X, labels in self.chunks():
-            found.has_index_zero |= bool(X.indices.min(initial=1) + self._base == 0)
-            found.highest_index = max(found.highest_index, int(X.indices.max(initial=-1)) + self._base)
-            found.label_counts.update(count_labels(labels))
-        return found
+            lowest, highest = int(X.indices.min(initial=lowest)), int(X.indices.max(initial=highest))
+            counts.update(count_labels(labels))
+        if self.zero_based is None:
+            self.zero_based = lowest == 0
+            highest -= not self.zero_based
+        self.n_features = max(highest + 1, 0)
+        return counts
 
     def warn_of_unseen(self) -> None:
         if self.unseen:
@@ -194,6 +188,6 @@ def iter_libsvm(
     if n_features is None:
         if not is_regular_file(path):
             raise ValueError(f"Pass n_features: {name_of(path)} cannot be read twice to find its width.")
-        reader.n_features = max(reader.survey().highest_index + zero_based, 0)
+        reader.survey()
     yield from reader.chunks(chunk_bytes)
     reader.warn_of_unseen()

@@ -1,5 +1,6 @@
 """Some rows of a table, in memory."""
 
+import re
 import reprlib
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlr.io.tables.text import spell
+from fastlr.io.tables.text import EXACT_INTEGERS, spell
 
 
 class Cells(NamedTuple):
@@ -61,6 +62,11 @@ class Part:
         if name in self.others:
             return self.others[name]
         distinct, codes = np.unique(self.plain[:, self._places[name]], return_inverse=True)
+        if (abs(distinct) >= EXACT_INTEGERS).any():
+            raise ValueError(
+                f"{self.file}: column {name!r} holds words, and numbers too long to tell apart as numbers. "
+                "Name it in --categorical or --drop."
+            )
         return Cells(codes, distinct, [], [])
 
     def numbers(self, names: list[str]) -> np.ndarray:
@@ -88,7 +94,5 @@ class Part:
             return ""
         row = int(are_words[cells.codes].argmax())
         text = cells.texts[cells.codes[row]].strip()
-        advice = " (--decimal sets the decimal mark)" * (
-            bool({*text} & {*".,"}) and not text.strip("+-.,0123456789")
-        )
+        advice = " (--decimal sets the decimal mark)" if re.fullmatch(r"[-+\d]*[.,][\d.,]+", text) else ""
         return f"{self.where(row)}: column {name!r} holds numbers, but this cell is {reprlib.repr(text)}{advice}."

@@ -15,7 +15,8 @@ from fastlr.io.tables.file import TableFile, open_table
 from fastlr.io.tables.part import Cells, Part
 from fastlr.io.tables.schema import CategoryColumn, TableSchema
 from fastlr.io.tables.survey import ColumnSurvey, survey_columns
-from fastlr.io.tables.text import EXACT_INTEGERS, MISSING_WORDS, as_number
+from fastlr.io.tables.text import EXACT_INTEGERS, MISSING_WORDS, as_number, fold
+from fastlr.parameters import require
 from fastlr.threads import thread_count
 
 _NO_NAME = ("", "__index_level_0__")  # as pandas writes its row labels to CSV and to Parquet
@@ -57,17 +58,15 @@ class TableReader:
             names = [name for name in file.names if name not in left_out]
             spelled.intersection_update(names)
             self.schema = TableSchema([], decimal=file.decimal).for_file(target, missing)
-            self._kept = list(self._parts(file, names, spelled)) if keep else []
+            parts = self._parts(file, names, spelled) if keep else self._parts(file, [], set())
+            kept, labels = list(parts) if keep else [], ColumnSurvey(target, is_categorical=True)
+            for part in kept or parts:
+                labels.count_categories(part.cells(target))
 
-        surveys = {name: ColumnSurvey(name, name in spelled or name == target) for name in [*names, target]}
-        empty = self.schema.missing
-        survey_columns(surveys, empty, lambda: self._kept if keep else self._reread(names, spelled))
-        labels = surveys.pop(target)
-        if not labels.n_rows:
-            raise ValueError(f"{file.name} has no rows with a label.")
-        if labels.merged:
-            self._warn(f"among the labels, {labels.merged}")
-        self.schema.classes = classes = _classes(labels)
+        classes = self._learn_classes(labels, missing)
+        self._kept = list(self._labelled(kept.pop(0) for _ in range(len(kept))))
+        surveys, empty = {name: ColumnSurvey(name, name in spelled) for name in names}, self.schema.missing
+        survey_columns(surveys, empty, lambda: self._kept or self._reread(names, spelled))
         descriptions = {name or "(no name)": "left out" for name in file.names}
         descriptions[target] = f"the label, with {len(classes):,} classes"
         for name, survey in surveys.items():
@@ -78,6 +77,21 @@ class TableReader:
         spellings = {label: labels.spellings[key] for key, label in classes.items()}
         counts = Counter({label: labels.categories[key] for key, label in classes.items()})
         return Findings(descriptions, spellings, counts)
+
+    def _learn_classes(self, labels: ColumnSurvey, missing: Sequence[str]) -> dict[str, Any]:
+        """Numbers if all the labels are. Among words, a usual mark of absence such as "none" is a class."""
+        keys = sorted(labels.categories.keys() - {"", *map(fold, missing)})
+        if not keys:
+            raise ValueError(f"{name_of(self.source)} has no rows with a label.")
+        if labels.merged:
+            self._warn(f"among the labels, {labels.merged}")
+        numbers = {key: as_number(key) for key in keys if key not in MISSING_WORDS}
+        if numbers and all(abs(number) < EXACT_INTEGERS for number in numbers.values()):
+            kind = int if all(number.is_integer() for number in numbers.values()) else float
+            self.schema.classes = {key: kind(number) for key, number in numbers.items()}
+        else:
+            self.schema.classes = {key: labels.spellings[key] for key in keys}
+        return self.schema.classes
 
     def read(self) -> tuple[Any, Any]:
         """The whole table."""
@@ -110,29 +124,30 @@ class TableReader:
         ):
             yield file
 
-    def _reread(self, names: list[str], spelled: set[str]) -> Iterable[Part]:
+    def _reread(self, names: list[str], spelled: set[str]) -> Iterator[Part]:
         with self._open([*names, self.schema.target or ""]) as file:
-            yield from self._parts(file, names, spelled)
+            parts = self._parts(file, names, spelled)
+            yield from self._labelled(parts) if self.schema.target else parts
 
     def _parts(self, file: TableFile, names: list[str], spelled: set[str]) -> Iterator[Part]:
-        """The rows that have a label, or all of them if there is no target."""
-        n_unlabelled, label = 0, [self.schema.target] if self.schema.target else []
+        label = [self.schema.target] if self.schema.target else []
         for part in file.parts(names + label, spelled.union(label), thread_count(self.n_jobs)):
-            if label and not (labelled := self._labelled(part.cells(*label))).all():
-                n_unlabelled += int(np.count_nonzero(~labelled))
-                part = part.select(labelled)
+            yield part
+            self.on_progress(file.share_read())
+
+    def _labelled(self, parts: Iterable[Part]) -> Iterator[Part]:
+        """The rows that have a label."""
+        missing, n_left_out = self.schema.missing.difference(self.schema.classes), 0
+        for part in parts:
+            labels = part.cells(self.schema.target or "")
+            if not missing.isdisjoint(labels.keys):
+                kept = np.array([key not in missing for key in labels.keys]).take(labels.codes)
+                n_left_out += int(np.count_nonzero(~kept))
+                part = part.select(kept)
             if len(part):
                 yield part
-            self.on_progress(file.share_read())
-        if n_unlabelled:
-            self._warn(f"left out {n_unlabelled:,} row(s) with no label")
-
-    def _labelled(self, labels: Cells) -> np.ndarray:
-        """Which rows have a label. Among words, a usual mark of absence such as "none" is a class."""
-        missing = self.schema.missing.difference(self.schema.classes)
-        if not self.schema.classes and (np.isnan(labels.numbers).all() or labels.are_words(missing).any()):
-            missing = frozenset(["", *self.schema.missing_words[len(MISSING_WORDS) :]])
-        return np.array([key not in missing for key in labels.keys], bool).take(labels.codes)
+        if n_left_out:
+            self._warn(f"left out {n_left_out:,} row(s) with no label")
 
     def _labels(self, cells: Cells) -> np.ndarray:
         """A label that training never saw is passed on as it is."""
@@ -144,15 +159,6 @@ class TableReader:
             labels.append(known.get(key, number if is_numeric and number.is_integer() else text.strip()))
         is_mixed = len({isinstance(label, str) for label in labels}) > 1
         return np.array(labels, object if is_mixed else None).take(cells.codes)
-
-
-def _classes(labels: ColumnSurvey) -> dict[str, Any]:
-    """The label for each category of the target: numbers if all of them are, and otherwise text."""
-    numbers = {key: as_number(key) for key in sorted(labels.categories)}
-    if not all(abs(number) < EXACT_INTEGERS for number in numbers.values()):
-        return {key: labels.spellings[key] for key in numbers}
-    kind = int if all(number.is_integer() for number in numbers.values()) else float
-    return {key: kind(number) for key, number in numbers.items()}
 
 
 def _listed(items: Sequence[str]) -> Sequence[str]:
@@ -178,6 +184,7 @@ def load_table(
     `drop_first` gives each column's first category no feature, as a fit with no penalty needs.
     The other arguments are the command's options of the same names.
     """
+    require("decimal", decimal, decimal in (None, ".", ","), "'.' or ','")
     reader = TableReader(path, encoding=encoding, decimal=decimal)
     if schema:
         if categorical or drop or drop_first:

@@ -104,12 +104,12 @@ def survey_columns(
     for part in read_parts():
         for name, count, total in zip(part.plain_names, *_counts_and_totals(part.plain), strict=True):
             surveys[name].count_numbers(len(part), count, total)
-        for name in part.others:
+        for name in surveys.keys() & part.others:
             surveys[name].count_cells(part, missing)
     for survey in surveys.values():
         survey.refuse_strays(survey.n_words, survey.n_numbers)
     categorical = [survey for survey in surveys.values() if survey.is_categorical or survey.n_words]
-    for part in read_parts():
+    for part in read_parts() if categorical else ():
         for survey in categorical:
             survey.count_categories(part.cells(survey.name))
 
