@@ -15,11 +15,13 @@ from fastlr.data.labels import check_labels, check_sample_weight
 from fastlr.data.matrix import CheckedMatrix, Matrix, read_only
 from fastlr.kernels.pointwise import LOG_SOFTMAX, LOGSUMEXP, SOFTMAX, compile_calls_to
 from fastlr.parameters import require
+from fastlr.sgd.descent import Descent
 from fastlr.sgd.settings import SGDSettings, require_positive
-from fastlr.sgd.training import Trainer
+from fastlr.sgd.state import State, Tally
 from fastlr.threads import thread_count
 
 __all__ = ["log_softmax", "logsumexp", "loss_and_gradient", "prepare", "sgd_epoch", "sigmoid", "softmax"]
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
 def sigmoid(
@@ -29,7 +31,7 @@ def sigmoid(
     array = _as_floats(z, "z")
     result = _workspace(out, array.shape, array.dtype, array)
     if array.size:
-        backends.get(backend).sigmoid(read_only(array).reshape(-1), result.reshape(-1), thread_count(n_jobs))
+        backends.get(backend).sigmoid(read_only(array).ravel(), result.ravel(), n_jobs)
     return _deliver(result, out)
 
 
@@ -125,21 +127,21 @@ def sgd_epoch(
     require_positive("learning_rate", learning_rate)
     matrix = prepare(X, n_jobs)
     coef, labels, weight = _check_problem(coef, matrix, y, sample_weight, out)
-    full, n_columns, n_rows = coef.reshape(len(coef), -1), matrix.n_columns, int(np.count_nonzero(weight))
+    full, n_columns = coef.reshape(len(coef), -1), matrix.n_columns
     has_intercept = len(coef) > n_columns
     options: dict[str, Any] = {"backend": backend, "fit_intercept": has_intercept, "n_jobs": n_jobs}
     options |= {"shuffle": False} if seed is None else {"seed": seed}
     settings = SGDSettings(C, l1_ratio, batch_size, learning_rate, **options)
-    if n_rows == 0:
+    if not weight.any():
         return 0.0, _deliver(coef.copy(), out)
-    trainer = Trainer(settings, np.arange(max(2, full.shape[1])), n_columns, n_rows)
-    trainer.descent.coefficients.assign(full[:n_columns], full[-1] * has_intercept)
-    trainer.descent.take(matrix, labels, weight, is_all=True)
-    trainer.run_pass()
-    return trainer.descent.tally.loss, _deliver(trainer.coefficients()[: len(coef)].reshape(coef.shape), out)
+    start = State(Tally(), full[:n_columns], full[-1] * has_intercept)
+    descent = Descent(settings, start, matrix, labels, weight)
+    return descent.run_pass(), _deliver(descent.model()[: len(coef)].reshape(coef.shape), out)
 
 
 def _as_floats(values: ArrayLike, name: str) -> np.ndarray:
+    if type(values) is np.ndarray and values.dtype in _FLOATS:
+        return values
     array = np.asarray(values)
     if array.dtype.kind not in "biuf" or np.ma.is_masked(values):
         what = (
@@ -187,7 +189,7 @@ def _along_last_axis(
     result = _workspace(out, array.shape[:-1] if kind == LOGSUMEXP else array.shape, array.dtype, array)
     if array.size:
         rows = read_only(array).reshape(-1, array.shape[-1] if array.ndim else 1)
-        backends.get(backend).softmax(kind, rows, result.reshape(len(rows), -1), thread_count(n_jobs))
+        backends.get(backend).softmax(kind, rows, result.reshape(len(rows), -1), n_jobs)
     else:
         result[...] = -np.inf  # the logarithm of an empty sum
     return _deliver(result, out)

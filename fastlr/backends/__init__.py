@@ -1,6 +1,5 @@
 """The compared kernels in three implementations, which agree to rounding."""
 
-from functools import cache
 from importlib import import_module
 from typing import Any, Protocol, cast
 
@@ -16,10 +15,10 @@ NAMES = ("numba", "cython", "numpy")
 class Backend(Protocol):
     """What each backend's module defines. Arguments have been checked, unless it says otherwise."""
 
-    def sigmoid(self, z: np.ndarray, out: np.ndarray, n_threads: int) -> None:
+    def sigmoid(self, z: np.ndarray, out: np.ndarray, n_jobs: int | None) -> None:
         """Fill `out`, which may be `z`. Both are 1-D and contiguous, and have one float dtype."""
 
-    def softmax(self, kind: int, Z: np.ndarray, out: np.ndarray, n_threads: int) -> None:
+    def softmax(self, kind: int, Z: np.ndarray, out: np.ndarray, n_jobs: int | None) -> None:
         """Likewise for 2-D arrays, and what `kind` names in `kernels.pointwise`. A log-sum-exp is one column."""
 
     def loss_and_gradient(
@@ -47,12 +46,12 @@ class Backend(Protocol):
         """Take one of `steps` for each batch of rows in `order`. Return their weighted loss before their steps."""
 
 
-@cache
-def _load(name: str) -> Backend:
-    return cast(Backend, import_module(f"fastlr.backends.{name}_backend"))
+_loaded: dict[str, Backend] = {}
 
 
 def get(name: str) -> Backend:
     """The backend called `name`. An ImportError says why if it is missing."""
-    require_choice("backend", name, NAMES)
-    return _load(name)
+    if not (isinstance(name, str) and name in _loaded):
+        require_choice("backend", name, NAMES)
+        _loaded[name] = cast(Backend, import_module(f"fastlr.backends.{name}_backend"))
+    return _loaded[name]

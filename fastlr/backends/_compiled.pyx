@@ -14,11 +14,16 @@ cdef enum:
     LABEL_LEAD = 32  # how many rows ahead in the shuffled order to fetch a row's label,
     ROW_LEAD = 10  # and its entries
     STREAM_LEAD = 512  # entries to fetch ahead of a pass in order
+    CACHED_COLUMNS = 1 << 17  # these two as in kernels/lazy.py
+    LONG_ROW = 64
 
 cdef struct Targets:
     const int32_t *labels
     const double *weight
     Py_ssize_t n_classes
+
+cdef struct Loss:  # total + log(product), so that one logarithm serves hundreds of rows
+    double total, product
 
 cdef struct Descent:
     Coefficients w
@@ -81,10 +86,10 @@ def softmax(const real[:, ::1] Z, real[:, ::1] out, int kind, Py_ssize_t start, 
         fill_softmax(kind, &Z[start, 0], &out[start, 0], stop - start, Z.shape[1], &tile[0])
 
 
-cdef inline double to_changes(
-    double *scores, Py_ssize_t width, const Targets *y, Py_ssize_t i, double step
+cdef inline void to_changes(
+    double *scores, Py_ssize_t width, const Targets *y, Py_ssize_t i, double step, Loss *loss
 ) noexcept nogil:
-    """Replace row i's scores by step * weight * (p - y), and return its weighted loss."""
+    """Replace row i's scores by step * weight * (p - y), and add its weighted loss to `loss`."""
     cdef Py_ssize_t label = y.labels[i], k
     cdef double weight = y.weight[i], sign, error, small, top, others, own, factor
     if width == 1:
@@ -92,7 +97,14 @@ cdef inline double to_changes(
         error = sign * scores[0]
         small = exp(-fabs(error))
         scores[0] = step * weight * sign * (small if error < 0 else 1.0) / (1 + small)
-        return weight * ((0.0 if error < 0 else error) + (log1p(small) if small < 1e-3 else log(1 + small)))
+        loss.total += weight * (error if error > 0 else 0.0)
+        if weight != 1 or small < 1e-6:  # the product would round so little away
+            loss.total += weight * (log1p(small) if small < 1e-3 else log(1 + small))
+        elif loss.product < 1e300:
+            loss.product *= 1 + small
+        else:
+            loss.total, loss.product = loss.total + log(loss.product), 1 + small
+        return
     for k in range(y.n_classes, width):
         scores[k] = -INFINITY
     top = largest(scores, width)
@@ -105,7 +117,7 @@ cdef inline double to_changes(
     for k in range(width):
         scores[k] *= factor
     scores[label] = -others * factor
-    return weight * (error + log1p(others + (own - 1)))
+    loss.total += weight * (error + log1p(others + (own - 1)))
 
 
 cdef inline Rows as_rows(
@@ -119,7 +131,7 @@ cdef inline Rows as_rows(
 
 cdef cloned gradient_of_rows(
     const Rows *X, const real *values, const index *indices, Py_ssize_t n_stored, const Targets *y, Coefficients w,
-    double *sums, double *intercept_sums, double *scores, Py_ssize_t start, Py_ssize_t stop, double *loss,
+    double *sums, double *intercept_sums, double *scores, Py_ssize_t start, Py_ssize_t stop, Loss *loss,
 ) noexcept nogil:
     cdef const index *indptr = <const index *>X.indptr
     cdef const index *columns = NULL
@@ -129,7 +141,7 @@ cdef cloned gradient_of_rows(
     for i in range(start, stop):
         row = span_of(X, indptr, i)
         if indices != NULL and not is_sound(indices, row, n_stored, X.n_columns):
-            loss[0] = NAN
+            loss.total = NAN
             return
         x = values if X.is_all_ones else values + row.first
         for k in range(w.width):
@@ -144,8 +156,8 @@ cdef cloned gradient_of_rows(
             upcoming = Span(row.first + row.length, min(row.length, n_stored - row.first - row.length))
             prefetch_sums(indices + upcoming.first, upcoming.length, w.sums, w.width)
             prefetch_sums(indices + upcoming.first, upcoming.length, sums, w.width)
-        loss[0] += 0 * total(scores, w.width)  # NaN unless they are finite
-        loss[0] += to_changes(scores, w.width, y, i, 1.0)
+        loss.total += 0 * total(scores, w.width)  # NaN unless they are finite
+        to_changes(scores, w.width, y, i, 1.0, loss)
         add_outer(x, columns, row.length, scores, 1.0, sums, w.width)
         for k in range(w.width):
             intercept_sums[k] += scores[k]
@@ -161,13 +173,13 @@ def add_gradient(
     cdef Targets y = Targets(&labels[0], &weight[0], n_classes)
     cdef Coefficients w = Coefficients(<double *>&coef[0, 0], NULL, 1, 0, coef.shape[1])
     cdef double[::1] scores = np.empty(w.width + TILE)  # the rest keeps other threads' arrays at a distance
-    cdef double loss = 0
+    cdef Loss loss = Loss(0, 1)
     with nogil:
         gradient_of_rows(
             &X, <const real *>X.values, <const index *>X.indices, indices.shape[0], &y, w,
             &sums[0, 0], &sums[sums.shape[0] - 1, 0], &scores[0], start, stop, &loss
         )
-    return loss
+    return loss.total + log(loss.product)
 
 
 cdef inline void centre(const real *x, Py_ssize_t n, const Descent *model) noexcept nogil:
@@ -227,7 +239,7 @@ cdef inline void add_row(
 
 cdef cloned descend_rows(
     const Rows *X, const real *values, const index *indices, const Targets *y, const Py_ssize_t *order,
-    Py_ssize_t n_rows, Py_ssize_t batch_size, const double *steps, Descent *state, double *changes, double *loss,
+    Py_ssize_t n_rows, Py_ssize_t batch_size, const double *steps, Descent *state, double *changes, Loss *loss,
 ) noexcept nogil:
     cdef Descent model = state[0]  # a local copy cannot be aliased, so it stays in registers
     cdef const index *indptr = <const index *>X.indptr
@@ -248,10 +260,12 @@ cdef cloned descend_rows(
                 score_row(X, values, indices, row, upcoming, &model, True, changes + slot * width)
             else:
                 score_row(X, values, indices, row, upcoming, &model, False, changes + slot * width)
-            if indices != NULL and width > 1:
-                upcoming = span_of(X, indptr, order[min(first + slot + 1, last)])
+            upcoming = span_of(X, indptr, order[min(first + slot + 1, last)])
+            if indices != NULL and (width > 1 or X.n_columns > CACHED_COLUMNS and upcoming.length < LONG_ROW):
                 prefetch_sums(indices + upcoming.first, upcoming.length, model.w.sums, width)
-            loss[0] += to_changes(changes + slot * width, width, y, order[first + slot], -step)
+                if width == 1 and model.w.inertia != NULL:
+                    prefetch_sums(indices + upcoming.first, upcoming.length, model.w.inertia, 1)
+            to_changes(changes + slot * width, width, y, order[first + slot], -step, loss)
         rate = 1 / (model.intercept_inertia + model.w.shrink)
         for slot in range(count):
             for k in range(width):
@@ -279,7 +293,7 @@ def descend(
     cdef double[::1] spare = np.empty(n_columns if X.indices == NULL else 1)
     cdef Coefficients w = Coefficients(&sums[0, 0], NULL, clock[0], clock[1], sums.shape[1])
     cdef Descent model = Descent(w, &intercept[0], intercept_inertia, l1, l2, NULL, NULL, 0, &spare[0])
-    cdef double loss = 0
+    cdef Loss loss = Loss(0, 1)
     if inertia is not None:
         model.w.inertia, model.means = &inertia[0], &means[0]
     if centred is not None:
@@ -290,4 +304,4 @@ def descend(
             &steps[0], &model, &changes[0], &loss,
         )
     clock[0], clock[1] = model.w.shrink, model.w.threshold
-    return loss
+    return loss.total + log(loss.product)

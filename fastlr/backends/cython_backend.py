@@ -23,12 +23,12 @@ except ImportError as error:
 _NO_INDICES = np.empty(0, np.int32)
 
 
-def sigmoid(z: np.ndarray, out: np.ndarray, n_threads: int) -> None:
-    in_parallel(partial(_compiled.sigmoid, z, out), len(z), 1, n_threads)
+def sigmoid(z: np.ndarray, out: np.ndarray, n_jobs: int | None) -> None:
+    in_parallel(partial(_compiled.sigmoid, z, out), len(z), 1, n_jobs)
 
 
-def softmax(kind: int, Z: np.ndarray, out: np.ndarray, n_threads: int) -> None:
-    in_parallel(partial(_compiled.softmax, Z, out, kind), len(Z), Z.shape[1], n_threads)
+def softmax(kind: int, Z: np.ndarray, out: np.ndarray, n_jobs: int | None) -> None:
+    in_parallel(partial(_compiled.softmax, Z, out, kind), len(Z), Z.shape[1], n_jobs)
 
 
 def rows_of(matrix: Matrix) -> Any:

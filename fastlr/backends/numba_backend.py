@@ -15,15 +15,15 @@ from fastlr.kernels.tiles import new_tiles
 from fastlr.objectives.memory import weights_and_intercept
 
 
-def sigmoid(z: np.ndarray, out: np.ndarray, n_threads: int) -> None:
-    in_parallel(partial(pointwise.sigmoid_range, z, out), len(z), 1, n_threads)
+def sigmoid(z: np.ndarray, out: np.ndarray, n_jobs: int | None) -> None:
+    in_parallel(partial(pointwise.sigmoid_range, z, out), len(z), 1, n_jobs)
 
 
-def softmax(kind: int, Z: np.ndarray, out: np.ndarray, n_threads: int) -> None:
+def softmax(kind: int, Z: np.ndarray, out: np.ndarray, n_jobs: int | None) -> None:
     def fill(start: int, stop: int) -> None:
         pointwise.softmax_rows(kind, Z, pointwise.new_tile(Z.shape[1]), out.reshape(-1), start, stop)
 
-    in_parallel(fill, len(Z), Z.shape[1], n_threads)
+    in_parallel(fill, len(Z), Z.shape[1], n_jobs)
 
 
 def loss_and_gradient(

@@ -13,12 +13,12 @@ from fastlr.kernels.lazy import Iterate
 from fastlr.kernels.pointwise import LOGSUMEXP, SOFTMAX
 
 
-def sigmoid(z: np.ndarray, out: np.ndarray, n_threads: int) -> None:
+def sigmoid(z: np.ndarray, out: np.ndarray, n_jobs: int | None) -> None:
     expit(z, out=out)
 
 
 @np.errstate(all="ignore")
-def softmax(kind: int, Z: np.ndarray, out: np.ndarray, n_threads: int) -> None:
+def softmax(kind: int, Z: np.ndarray, out: np.ndarray, n_jobs: int | None) -> None:
     top = Z.max(axis=1, keepdims=True)
     if kind == SOFTMAX:
         np.exp(np.subtract(Z, top, out=out), out=out)

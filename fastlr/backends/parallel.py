@@ -13,9 +13,9 @@ _THREAD_NUMBERS = 1 << 16  # fewer are done sooner than another thread can be wo
 _CHUNK_NUMBERS = 1 << 22  # some milliseconds: how long Ctrl-C waits
 
 
-def in_parallel(fill: Callable[[int, int], None], n_rows: int, width: int, n_threads: int) -> None:
+def in_parallel(fill: Callable[[int, int], None], n_rows: int, width: int, n_jobs: int | None) -> None:
     """Call `fill(start, stop)` on ranges that cover `n_rows` rows of `width` numbers."""
-    if n_rows * width < 2 * _THREAD_NUMBERS:
+    if n_jobs is None and n_rows * width < 2 * _THREAD_NUMBERS:  # counting the cores would take longer
         fill(0, n_rows)
         return
 
@@ -23,7 +23,7 @@ def in_parallel(fill: Callable[[int, int], None], n_rows: int, width: int, n_thr
         for chunk in Share(0, *part, max(1, _CHUNK_NUMBERS // width)):
             fill(*chunk)
 
-    threads.run(fill_part, threads.split(n_rows, n_threads, _THREAD_NUMBERS // width))
+    threads.run(fill_part, threads.split(n_rows, threads.thread_count(n_jobs), _THREAD_NUMBERS // width))
 
 
 def sum_gradients(

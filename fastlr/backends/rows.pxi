@@ -54,7 +54,10 @@ cdef inline void prefetch_bytes(const void *start, Py_ssize_t size) noexcept nog
 cdef inline void prefetch_sums(const index *columns, Py_ssize_t n, const double *sums, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t p
     for p in range(n):
-        prefetch_bytes(sums + columns[p] * width, width * sizeof(double))
+        if width == 1:
+            prefetch(sums + columns[p])
+        else:
+            prefetch_bytes(sums + columns[p] * width, width * sizeof(double))
 
 
 cdef inline double soft_threshold(double z, double threshold) noexcept nogil:

@@ -17,7 +17,7 @@ from fastlr.io.model_file import StoredModel
 from fastlr.io.training_data import TrainingData
 from fastlr.model import check_threshold
 from fastlr.sgd.settings import SGDSettings
-from fastlr.sgd.training import Trainer
+from fastlr.sgd.stream import Stream
 
 
 def _without_empty_columns(X: Any) -> tuple[Any, np.ndarray | None]:
@@ -110,7 +110,7 @@ class StreamRecipe(Recipe):
             factors = class_factors("balanced", classes, np.array(counts))
             parameters["class_weight"] = dict(zip(labels, factors.tolist(), strict=True))
         settings = self._settings(parameters)
-        trainer = Trainer(settings, classes, data.n_features, sum(counts), is_planned=True)
+        stream = Stream(settings, classes, data.n_features, sum(counts), is_planned=True)
         with tempfile.TemporaryFile() as scratch:
             in_order = tqdm(data.chunks(), "shuffling", unit="chunk", leave=False, disable=not self.verbose)
             chunks = ShuffledChunks(in_order, scratch, settings.seed)
@@ -120,14 +120,14 @@ class StreamRecipe(Recipe):
             ) as bar:
                 for _ in range(settings.max_iter):
                     for X, y in chunks:
-                        trainer.feed(X, y)
+                        stream.feed(X, y)
                         bar.update(len(y))
-                    if trainer.end_epoch():
-                        return trainer.attributes()
+                    if stream.end_epoch():
+                        return stream.attributes()
         if settings.tol is not None:
             warnings.warn(
                 f"The {settings.max_iter} epochs ran out before the loss was seen to settle within --tol. Raise "
                 "--epochs or, if the data fits in memory, leave out --stream to reach the optimum.",
                 stacklevel=1,
             )
-        return trainer.attributes()
+        return stream.attributes()

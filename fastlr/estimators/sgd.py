@@ -1,5 +1,9 @@
 """The estimator that learns by gradient descent."""
 
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any, Self
 
@@ -11,8 +15,26 @@ from fastlr.data.matrix import CheckedMatrix
 from fastlr.estimators.base import LinearClassifier, seed_from
 from fastlr.model import check_threshold, check_width
 from fastlr.sgd.settings import SGDSettings
-from fastlr.sgd.training import Trainer, train
+from fastlr.sgd.stream import Stream
+from fastlr.sgd.training import train
 from fastlr.threads import thread_count
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Make Ctrl-C wait for the end of the block."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    interrupts = []
+    signal.signal(signal.SIGINT, lambda *arguments: interrupts.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if interrupts:
+            handler(*interrupts[0])
 
 
 class SGDLogisticRegression(LinearClassifier):
@@ -114,6 +136,7 @@ class SGDLogisticRegression(LinearClassifier):
 
         The first call needs `classes`: every label that the stream may hold. `C` multiplies the loss of all the
         rows so far, each counted as new, unless some call gives `n_rows`, the size of the whole data set.
+        As in scikit-learn, `coef_` may be changed in place.
         """
         settings, names = self._settings(), self._describe_input(X, y)
         if settings.early_stopping:
@@ -128,15 +151,17 @@ class SGDLogisticRegression(LinearClassifier):
         if is_first:
             if classes is None:
                 raise ValueError("classes must be passed on the first call to partial_fit.")
-            trainer = Trainer(settings, classes, matrix.n_columns, n_rows)
+            stream = Stream(settings, classes, matrix.n_columns, n_rows)
         else:
             if classes is not None and classes.tolist() != self.classes_.tolist():
                 raise ValueError(f"classes is {classes.tolist()}, but was {self.classes_.tolist()} before.")
             check_width(matrix, self.n_features_in_, type(self).__name__)
-            trainer = Trainer.resume(settings, vars(self), n_rows)
+            stream = Stream.resume(settings, vars(self), n_rows)
             names = {name: value for name, value in vars(self).items() if name.endswith("_")}
-        check_threshold(self.threshold, len(trainer.classes))
-        trainer.feed(matrix, y, sample_weight)
-        trainer.end_epoch()
-        self._adopt(names | trainer.attributes())
+        check_threshold(self.threshold, len(stream.classes))
+        keep = stream.try_out(matrix, y, sample_weight)
+        with _uninterrupted():  # the coefficients may change in place, and must match the other attributes
+            keep()
+            stream.end_epoch()
+            self._adopt(names | stream.attributes())
         return self

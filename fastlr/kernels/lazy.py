@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from fastlr.kernels.jit import by_type, inline, kernel
+from fastlr.kernels.jit import by_type, inline
 from fastlr.kernels.losses import scale_row
 from fastlr.kernels.rows import (
     column_at,
     is_dense,
+    prefetch_coefficients,
     prefetch_entry,
     prefetch_row,
     row_axpy,
@@ -29,19 +30,21 @@ from fastlr.kernels.rows import (
     value_at,
 )
 from fastlr.kernels.simd import (
-    absolute,
     element,
     lanes,
     load,
     load_as,
     maximum,
     minimum,
+    prefetch,
     repeat,
     store,
     total,
 )
 
 SHRINK, THRESHOLD = range(2)
+# With fewer columns, or longer rows, fetching coefficients ahead costs more than the waits that it saves.
+_CACHED_COLUMNS, _LONG_ROW = 1 << 17, 64
 
 
 class Iterate(NamedTuple):
@@ -62,7 +65,7 @@ def _is_plain(model: Any) -> bool:
 
 
 @by_type
-def _soft_threshold(z: Any, threshold: Any) -> Any:
+def soft_threshold(z: Any, threshold: Any) -> Any:
     """A number, or each lane of a vector, moved toward zero by up to `threshold`."""
     if isinstance(z, types.Float):
         return lambda z, threshold: z - max(min(z, threshold), -threshold)
@@ -76,7 +79,7 @@ def _product(X: Any, p: Any, model: Any) -> Any:
     def general(X: Any, p: int, model: Any) -> float:
         j = element(X.indices, p)
         x = value_at(X, p) / (element(model.inertia, j) + model.clock[SHRINK])
-        return x * _soft_threshold(element(model.sums, j), model.clock[THRESHOLD])
+        return x * soft_threshold(element(model.sums, j), model.clock[THRESHOLD])
 
     if _is_plain(model):
         return lambda X, p, model: value_at(X, p) * element(model.sums, element(X.indices, p))
@@ -114,7 +117,7 @@ def _add_scores(X: Any, i: Any, sign: Any, model: Any, scores: Any, slot: Any) -
         score = repeat(0.0, scores)
         for j in range(0, n_columns, lanes(scores)):
             x = load_as(X, i * n_columns + j, n_columns - j, scores) / (load(model.inertia, j) + shrink)
-            score += x * _soft_threshold(load(model.sums, j), threshold)
+            score += x * soft_threshold(load(model.sums, j), threshold)
         scores[slot] += sign * total(score)
 
     def several(X: Any, i: int, sign: float, model: Any, scores: Any, slot: int) -> None:
@@ -125,7 +128,7 @@ def _add_scores(X: Any, i: Any, sign: Any, model: Any, scores: Any, slot: Any) -
             for p in range(first, end):
                 j = column_at(X, p, first)
                 x = value_at(X, p) / (element(model.inertia, j) + shrink)
-                score += x * _soft_threshold(load(model.sums, j * width + k), threshold)
+                score += x * soft_threshold(load(model.sums, j * width + k), threshold)
             store(scores, slot * width + k, load(scores, slot * width + k) + sign * score)
 
     return one if scores.ndim == 1 else several
@@ -193,6 +196,31 @@ def score_row(X: Any, i: Any, upcoming: Any, model: Any, spare: Any, scores: Any
 
 
 @by_type
+def prefetch_sums(X: Any, i: Any, model: Any) -> Any:
+    """Start fetching what the model keeps for the columns of row i, where that is likely to be out of cache."""
+
+    def one(X: Any, i: int, model: Any) -> None:
+        first, end = row_span(X, i)
+        if len(model.sums) > _CACHED_COLUMNS and end - first < _LONG_ROW:
+            for p in range(first, end):
+                prefetch(model.sums, element(X.indices, p))
+                _prefetch_unless_none(model.inertia, element(X.indices, p))
+
+    if model[0].ndim == 2:
+        return lambda X, i, model: prefetch_coefficients(X, i, model.sums)
+    return (lambda X, i, model: None) if is_dense(X) else one
+
+
+@by_type
+def _prefetch_unless_none(array: Any, position: Any) -> Any:
+    return (
+        (lambda array, position: None)
+        if array == types.none
+        else lambda array, position: prefetch(array, position)
+    )
+
+
+@by_type
 def _add_outer(X: Any, i: Any, changes: Any, slot: Any, sums: Any) -> Any:
     if changes.ndim == 1:
         return lambda X, i, changes, slot, sums: row_axpy(X, i, changes[slot], sums, None)
@@ -219,49 +247,3 @@ def add_row(X: Any, i: Any, model: Any, spare: Any, was_scored_last: Any, change
         _add_outer(model.centre, 0, changes, slot, model.sums)
 
     return plain if _is_plain(model) else dense if is_dense(X) else sparse
-
-
-@by_type
-def _denominators(sums: Any, j: Any, inertia: Any, shrink: Any) -> Any:
-    """inertia + shrink for the vectors of `sums` that start in column j. An empty inertia is zero."""
-    if sums.ndim == 1:
-        return lambda sums, j, inertia, shrink: load_as(inertia, j, len(inertia) - j, sums) + shrink
-    return lambda sums, j, inertia, shrink: (element(inertia, j) if len(inertia) else 0.0) + shrink
-
-
-@kernel
-def blend(sums: Any, clock: Any, inertia: Any, out: Any, share: float, start: int, stop: int) -> None:
-    """Move out[start:stop] `share` of the way to the coefficients. `sums` is 2-D, and an empty inertia is zero."""
-    for j in range(np.uintp(start), np.uintp(stop)):
-        scale = 1 / (clock[SHRINK] + (inertia[j] if len(inertia) else 0.0))
-        for k in range(np.uintp(out.shape[1])):
-            w = scale * _soft_threshold(sums[j, k], clock[THRESHOLD])
-            out[j, k] = w if share == 1 else w + (1 - share) * (out[j, k] - w)
-
-
-@kernel
-def rebase(
-    sums: Any,
-    clock: Any,
-    inertia: Any,
-    new_shrink: float,
-    new_inertia: Any,
-    kept: float,
-    start: int,
-    stop: int,
-) -> tuple[float, float]:
-    """Change the denominators of columns [start, stop) but not their coefficients. Return |w|_1 and |w|^2.
-
-    The threshold is about to be multiplied by `kept`. `start` is a whole number of vectors.
-    """
-    width, shrink, threshold = sums.size // len(sums), clock[SHRINK], clock[THRESHOLD]
-    magnitudes = squares = repeat(0.0, sums)
-    for j in range(start, stop, lanes(sums) if width == 1 else 1):
-        scale = 1 / _denominators(sums, j, inertia, shrink)
-        denominator = _denominators(sums, j, new_inertia, new_shrink)
-        for position in range(j * width, (j + 1) * width, lanes(sums)):
-            held = maximum(minimum(load(sums, position), threshold), -threshold)
-            w = scale * (load(sums, position) - held)
-            store(sums, position, denominator * w + kept * held)
-            magnitudes, squares = magnitudes + absolute(w), squares + w * w
-    return total(magnitudes), total(squares)

@@ -1,17 +1,18 @@
-"""Passes of gradient descent over chunks of rows, and the state that they leave."""
+"""Passes of gradient descent over one chunk of rows."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from fastlr import backends, threads
 from fastlr.data.labels import weighted_rows
 from fastlr.data.matrix import CheckedMatrix, Share, read_only
+from fastlr.kernels.columns import FILLED, damp_grown_columns
 from fastlr.kernels.randomness import RUN_ROWS, deal_rows
 from fastlr.sgd import rates
 from fastlr.sgd.coefficients import Coefficients
 from fastlr.sgd.settings import SGDSettings
+from fastlr.sgd.state import State, Tally
 
 # Rates are revised, and the average is taken, between blocks of rows. That visits every column, so a
 # block holds at least this many entries for each column, and enough rows to hide Python's own cost.
@@ -28,95 +29,92 @@ _SHUFFLED_ROWS = RUN_ROWS << 18
 STRONGEST_PENALTY = 1e100  # the coefficients are zero to any precision, and products stay finite
 
 
-@dataclass
-class Tally:
-    """What a descent remembers besides its coefficients. Model files store these fields by name."""
-
-    n_rows: int = 0  # that the objective sums over
-    is_n_rows_final: bool = False
-    passes: int = 0
-    steps: int = 0
-    visits: int = 0  # of rows
-    visited_weight: float = 0.0
-    loss: float = 0.0  # of every visit, before its step
-    cooling: float = 1.0  # divides the automatic rates
-    moments: np.ndarray | None = None  # see `rates.column_moments`
-    measured_weight: float = 0.0
-    row_weight: float = 0.0  # sum of weight^2 over sum of weight
+def average_share(visits: int, all_visits: int) -> float:
+    """The latest visits' part in an average. Weights grow with time, so that the first steps are forgotten."""
+    return 1 - (1 - visits / all_visits) ** 2
 
 
 class Descent:
-    """Call `take` with each chunk of rows, then `run_pass` as often as they are to be visited."""
+    """Call `run_pass` as often as the rows are to be visited, then take `state()`."""
 
     def __init__(
-        self, settings: SGDSettings, n_columns: int, n_classes: int, tally: Tally, planned_visits: float
+        self,
+        settings: SGDSettings,
+        start: State,
+        matrix: CheckedMatrix,
+        labels: np.ndarray,
+        weight: np.ndarray,
+        planned_visits: float = math.inf,
+        is_all: bool = False,
     ) -> None:
-        self.settings, self.n_classes, self.tally = settings, n_classes, tally
-        self.planned_visits = planned_visits  # automatic rates fall to zero there
-        self.n_threads, self._backend = threads.thread_count(settings.n_jobs), backends.get(settings.backend)
-        self.coefficients = Coefficients(n_columns, 1 if n_classes == 2 else n_classes, self.n_threads)
-        self.average: np.ndarray | None = None
-        self.norms = (0.0, 0.0)  # |w|_1 and |w|^2
-        self.randomness = 1.0  # how noisy a step is: 0 for a batch of all the rows
+        """Some rows must have weight. `is_all` says that there are no others, and `start` is not changed.
 
-    def take(self, matrix: CheckedMatrix, labels: np.ndarray, weight: np.ndarray, is_all: bool) -> None:
-        """Prepare for rows, of which some must have weight. `is_all` says that there are no others."""
-        settings, tally = self.settings, self.tally
-        self._rows = weighted_rows(weight)
+        The automatic rates fall to zero at `planned_visits`.
+        """
+        self.settings, self._planned_visits, self._moments = settings, planned_visits, start.moments
+        self._backend, self._n_threads = backends.get(settings.backend), threads.thread_count(settings.n_jobs)
+        self.tally = tally = Tally(**vars(start.tally))
+        self._rows, self._n_classes = weighted_rows(weight), max(2, len(start.intercept))
         if not tally.is_n_rows_final:
             tally.n_rows += len(self._rows)
-        self._data = (self._backend.rows_of(matrix), read_only(labels), read_only(weight), self.n_classes)
-        self._is_dense, self._mean_weight = matrix.is_dense, float(weight.sum()) / len(self._rows)
+        self._data = (self._backend.rows_of(matrix), read_only(labels), read_only(weight), self._n_classes)
+        self._mean_weight = float(weight.sum()) / len(self._rows)
         self._batch_size = int(min(settings.batch_size or len(self._rows), len(self._rows)))
-        self._chunk_rows = matrix.shares(1, self.coefficients.n_scores)[0].chunk_rows
+        self._chunk_rows = matrix.shares(1, len(start.intercept))[0].chunk_rows
+        # How noisy a step is: 0 for a batch of all the rows.
         self.randomness = max(0.0, 1 - self._batch_size / tally.n_rows) if self._batch_size > 1 else 1.0
         penalty = min(1 / float(settings.C) / tally.n_rows, STRONGEST_PENALTY)
         self._l1, self._l2 = penalty * float(settings.l1_ratio), penalty * (1 - float(settings.l1_ratio))
-        row_length = _mean_row_length(matrix)
-        self._least_block = max(_LEAST_BLOCK_ROWS, _BLOCK_ENTRIES_PER_COLUMN * matrix.n_columns / row_length)
+        self._row_length = rates.mean_row_length(matrix)
+        self._least_block = max(
+            _LEAST_BLOCK_ROWS, _BLOCK_ENTRIES_PER_COLUMN * matrix.n_columns / self._row_length
+        )
+
+        self._average = None
+        weights, intercept = start.weights, start.intercept
+        if start.iterate is not None:
+            self._average = np.vstack([weights, intercept])
+            weights, intercept = start.iterate[:-1], start.iterate[-1]
+        self._scales: rates.Scales | None = None
+        self._shared_inertia = self._batch_curvature = 0.0
         if settings.is_automatic:
-            self._measure(matrix, read_only(weight), row_length, is_all)
+            self._prepare_rates(matrix, read_only(weight), is_all)
+        if self._scales is not None and start.tally.measured_weight:
+            weights, intercept = weights.copy(), intercept.copy()
+            earlier = (start.moments, start.tally.measured_weight, bool(settings.fit_intercept))
+            damp_grown_columns(*earlier, self._scales.size, weights, intercept)
+        self.coefficients = Coefficients(matrix.n_columns, weights, intercept, self._n_threads)
+        if start.threshold:
+            # Each further row lowers a row's share of the penalty, which would otherwise add up without end.
+            most = self._l1 * tally.visits if settings.is_automatic else math.inf
+            self.coefficients.hold(start.held, min(start.threshold, most))
+        if self._scales is not None:
+            self.coefficients.centre_on(self._scales.centre)
+        self._centre_row = self.coefficients.centre_row(matrix.is_dense)
         self._revise_rates(len(self._rows))
 
-    def _measure(self, matrix: CheckedMatrix, weight: np.ndarray, row_length: float, is_all: bool) -> None:
-        settings, tally, total, heaviest = self.settings, self.tally, float(weight.sum()), float(weight.max())
-        earlier_weight, tally.measured_weight = tally.measured_weight, tally.measured_weight + total
+    def _prepare_rates(self, matrix: CheckedMatrix, weight: np.ndarray, is_all: bool) -> None:
+        settings, tally, total = self.settings, self.tally, self._mean_weight * len(self._rows)
         own_row_weight = float(np.einsum("i,i", weight / total, weight))
-        tally.row_weight += (own_row_weight - tally.row_weight) * (total / tally.measured_weight)
-        self._batch_curvature, longest = 0.0, float(matrix.squared_norms.max())
-        self._has_shared_rate = (
-            is_all
-            and self._batch_size == 1
-            and self._l1 == 0
-            and float(settings.C) * heaviest * longest < _SHARED_RATE_BELOW
-            and matrix.n_columns >= matrix.n_rows
-            and row_length >= _SHARED_RATE_ROW_LENGTH
-        )
-        if self._has_shared_rate:
-            self._scales = rates.Scales(1.0, 1.0, row_length)  # the intercept's
-            self._shared_inertia = _SHARED_INERTIA * max(heaviest * longest, 1e-100)
-            tally.measured_weight = 0.0  # there are no moments for a later chunk to add to
-            return
-        moments = rates.column_moments(matrix, weight, tally.moments, self.n_threads)
-        self._scales, centred, means = rates.measure(moments, tally.measured_weight, settings.fit_intercept)
-        if tally.moments is not None and len(
-            columns := rates.revisable(tally.moments, earlier_weight, moments)
-        ):
-            earlier, was_centred, earlier_means = rates.measure(
-                tally.moments.take(columns, axis=1), earlier_weight, settings.fit_intercept
-            )
-            self.coefficients.centre_on(columns[was_centred], earlier_means)
-            factors = rates.damping(earlier.size, self._scales.size[columns])
-            self.coefficients.damp(columns[factors < 1], factors[factors < 1])
-        tally.moments = moments
-        self.coefficients.centre_on(centred, means)
+        tally.row_weight += (own_row_weight - tally.row_weight) * (total / (tally.measured_weight + total))
+        is_wide = matrix.n_columns >= matrix.n_rows and self._row_length >= _SHARED_RATE_ROW_LENGTH
+        if is_all and is_wide and self._batch_size == 1 and self._l1 == 0:
+            largest_row = float(weight.max()) * float(matrix.squared_norms.max())
+            if float(settings.C) * largest_row < _SHARED_RATE_BELOW:
+                self._shared_inertia = _SHARED_INERTIA * max(largest_row, 1e-100)
+                return
+        moments = rates.column_moments(matrix, weight, self._n_threads)
+        tally.measured_weight += total
+        tally.measured_entries += float(moments[:, FILLED].sum())
+        if self._moments is not None:
+            moments += self._moments
+        self._moments = moments
+        self._scales = rates.measure(moments, tally.measured_weight, bool(settings.fit_intercept))
+        # From here on this is the length of all the rows so far, in which no centred column is ever zero.
+        self._row_length = 1 + (tally.measured_entries + self._scales.filled_in) / tally.measured_weight
         if self._batch_size > 1:
-            centre = np.zeros(matrix.n_columns)
-            centre[centred] = means
-            top = rates.top_curvature(
-                matrix.source, weight, self._rows, self._scales, centre, self._batch_size
-            )
-            self._batch_curvature = top * (0.25 if self.n_classes == 2 else 0.5)  # the loss's largest
+            top = rates.top_curvature(matrix, weight, self._rows, self._scales, self._batch_size)
+            self._batch_curvature = top * (0.25 if self._n_classes == 2 else 0.5)  # the loss's largest
 
     def _rates(self, count: int) -> np.ndarray:
         """The user's rates for the next `count` steps."""
@@ -129,7 +127,7 @@ class Descent:
         settings, wanted = self.settings, math.inf
         if settings.is_automatic or settings.average:
             short = min(
-                self.tally.visits / _BLOCKS_SO_FAR[settings.average], self.planned_visits / _BLOCKS_IN_PLAN
+                self.tally.visits / _BLOCKS_SO_FAR[settings.average], self._planned_visits / _BLOCKS_IN_PLAN
             )
             wanted = max(self._least_block, short)
         wanted = rows_left if wanted * 1.5 > rows_left else wanted
@@ -139,43 +137,43 @@ class Descent:
         return min(rows_left, batches * self._batch_size)
 
     def _revise_rates(self, rows_left: int) -> None:
-        """Set the rates for the next block."""
+        """Choose the next block, and set its rates."""
         tally, coefficients = self.tally, self.coefficients
+        self._next_block = self._block_length(rows_left)
         kept = 1.0 if self.randomness else 0.0  # exact gradients need no memory of earlier ones
         if not self.settings.is_automatic:
             self._intercept_inertia = 0.0
-            self.norms = coefficients.rebase(1.0, None, kept / coefficients.shrink)
+            self.norms = coefficients.rebase(1.0, kept / coefficients.shrink)
             return
-        half_block = self._block_length(rows_left) / 2
+        half_block, planned = self._next_block / 2, self._planned_visits
         mean_loss = (
-            tally.loss / tally.visits if tally.visits else self._mean_weight * math.log(self.n_classes)
+            tally.loss / tally.visits if tally.visits else self._mean_weight * math.log(self._n_classes)
         )
         loss = (tally.loss + half_block * mean_loss) * self.randomness
-        plan_left = max(1 - (tally.visits + half_block) / self.planned_visits, 0.5 / _BLOCKS_IN_PLAN)
-        cooling = tally.cooling * (_UNPLANNED_COOLING if math.isinf(self.planned_visits) else 1 / plan_left)
-        arguments = (tally.row_weight, loss * cooling**2, self._batch_curvature * tally.cooling)
-        shrink = self._l2 * tally.visits * self.randomness
-        self._intercept_inertia = float(self._scales.of_intercept().inertia(*arguments))
-        if self._has_shared_rate:
-            self.norms = coefficients.rebase(shrink + self._shared_inertia, None, kept)
-        else:
-            inertia = self._scales.inertia(*arguments)
-            self.norms = coefficients.rebase(shrink + self._l2 * self._batch_size, inertia, kept)
+        plan_left = max(1 - (tally.visits + half_block) / planned, 0.5 / _BLOCKS_IN_PLAN)
+        cooling = tally.cooling * (_UNPLANNED_COOLING if math.isinf(planned) else 1 / plan_left)
+        factors = rates.inertia_factors(
+            self._row_length, tally.row_weight, loss * cooling**2, self._batch_curvature * tally.cooling
+        )
+        self._intercept_inertia = sum(factors)
+        shrink = self._l2 * tally.visits * self.randomness + (
+            self._shared_inertia or self._l2 * self._batch_size
+        )
+        self.norms = coefficients.rebase(shrink, kept, self._scales, factors)
 
     def _order(self) -> np.ndarray:
         if not self.settings.shuffle or self._batch_size == len(self._rows):
             return read_only(self._rows)
-        seed = int(np.random.SeedSequence([int(self.settings.seed), self.tally.passes]).generate_state(1)[0])
-        order = np.empty_like(self._rows)
+        seed, order = hash((int(self.settings.seed), self.tally.passes)), np.empty_like(self._rows)
         for start, stop in Share(0, 0, len(order), _SHUFFLED_ROWS):
             deal_rows(self._rows, 1, 0, seed, order, start, start, stop)
         return read_only(order)
 
     def _steps(self, count: int) -> np.ndarray:
-        size, visits_left = self._batch_size, self.planned_visits - self.tally.visits
+        size, visits_left = self._batch_size, self._planned_visits - self.tally.visits
         if not self.settings.is_automatic:
             return rates.scheduled_steps(self._rates(count), size, self._l2, self.coefficients.shrink)
-        fade = _FADING_SHARE * self.planned_visits
+        fade = _FADING_SHARE * self._planned_visits
         if self.randomness and visits_left - count * size < fade:
             return np.clip((visits_left - size * np.arange(count)) / fade, 0, 1)
         return np.ones(count)
@@ -184,7 +182,7 @@ class Descent:
         size, count = self._batch_size, -(-len(order) // self._batch_size)
         steps = self._steps(count)
         intercept_inertia = self._intercept_inertia if self.settings.fit_intercept else math.inf
-        model = self.coefficients.iterate(self._is_dense, intercept_inertia, self._l1, self._l2)
+        model = self.coefficients.iterate(self._centre_row, intercept_inertia, self._l1, self._l2)
         self.tally.steps += count
         return sum(
             self._backend.descend(
@@ -193,34 +191,59 @@ class Descent:
             for start, stop in Share(0, 0, count, max(1, self._chunk_rows // size))
         )
 
+    @np.errstate(over="ignore", invalid="ignore")  # divergence has its own message
     def run_pass(self) -> float:
-        """Visit each row of the chunk once. Return their weighted loss, each taken before its own step."""
+        """Visit each row once. Return their weighted loss, each taken before its own step."""
         tally, order, done, total = self.tally, self._order(), 0, 0.0
         tally.passes += 1
         while done < len(order):
-            length = self._block_length(len(order) - done)
+            length = self._next_block
             loss = self._run_block(order[done : done + length])
-            if not math.isfinite(loss):
-                return math.inf
             done, total = done + length, total + loss
             tally.loss, tally.visits = tally.loss + loss, tally.visits + length
             tally.visited_weight += length * self._mean_weight
-            self._revise_rates(len(order) - done or len(order))
-            if self.settings.average:
-                self._update_average(length)
+            if math.isfinite(total):
+                self._revise_rates(len(order) - done or len(order))
+            if not math.isfinite(total + self.norms[1]):
+                raise self._divergence("the loss or the coefficients overflowed")
+            if self._average is not None:
+                self.coefficients.blend_into(self._average, average_share(length, tally.visits))
+            elif self.settings.average:
+                self._average = self.coefficients.export()
         return total
 
-    def _update_average(self, block_length: int) -> None:
-        """Weights grow in proportion to time, so that the first steps are forgotten."""
-        if self.average is None:
-            self.average = self.coefficients.export()
-        else:
-            self.coefficients.blend_into(self.average, 1 - (1 - block_length / self.tally.visits) ** 2)
+    def check_loss(self, mean_loss: float, limit: float) -> None:
+        """Raise if the user's rate has made the loss of a row `limit` times that of guessing."""
+        ratio = mean_loss / math.log(self._n_classes)
+        if not (self.settings.is_automatic or ratio <= limit):
+            raise self._divergence(f"the loss is {ratio:.3g} times that of guessing")
 
+    def _divergence(self, symptom: str) -> ValueError:
+        if self.settings.is_automatic:
+            return ValueError(f"Gradient descent diverged: {symptom}. X or the weights hold extreme values.")
+        return ValueError(
+            f"Gradient descent diverged: {symptom}. The learning rate {self.settings.first_rate:g} is too large "
+            "for these columns. Lower it, scale the columns, or use learning_rate='auto'."
+        )
 
-def _mean_row_length(matrix: CheckedMatrix) -> float:
-    """Non-zeros in a row, the intercept's included, from a sample of rows."""
-    sampled = slice(None, None, max(1, matrix.n_rows // 256))
-    if matrix.is_dense:
-        return float(np.count_nonzero(matrix.rows[sampled], axis=1).mean()) + 1
-    return float((matrix.rows.indptr[1:][sampled] - matrix.rows.indptr[:-1][sampled]).mean()) + 1
+    def model(self) -> np.ndarray:
+        """A new (columns + 1, scores) array of the model so far: the average, if one is kept."""
+        return self.coefficients.export() if self._average is None else self._average.copy()
+
+    def state(self, model: np.ndarray) -> State:
+        """For a later descent to start from, with the latest or an earlier `model()`."""
+        coefficients, inertia = self.coefficients, None
+        if self._scales is not None:
+            inertia = coefficients.inertia[: coefficients.n_columns] * (self._scales.root_frequency > 0)
+        return State(
+            self.tally,
+            model[:-1],
+            model[-1],
+            None if self._average is None else coefficients.export(),
+            coefficients.held() if self.settings.l1_ratio else None,
+            coefficients.threshold,
+            self._moments,
+            inertia,
+            coefficients.centred,
+            self.norms,
+        )

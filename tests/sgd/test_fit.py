@@ -128,6 +128,16 @@ def test_dense_and_sparse_rows_give_one_model(options):
     assert_allclose(first.coef_, second.coef_, atol=1e-9)
 
 
+def test_values_stored_in_several_parts_give_the_model_of_their_sums():
+    X, y = count_problem()
+    X = sp.csr_array(np.column_stack([X.toarray(), 3 + np.arange(len(y)) % 4]))
+    counts = X.data.astype(int)  # one entry for each occurrence, as when counting words
+    ends = np.append(0, counts.cumsum())[X.indptr]
+    tokens = sp.csr_array((np.ones(ends[-1]), X.indices.repeat(counts), ends), X.shape)
+    first, second = (SGDLogisticRegression(max_iter=3, tol=None).fit(rows, y) for rows in (tokens, X))
+    assert_allclose(first.coef_, second.coef_, atol=1e-9)
+
+
 def test_the_seed_decides_the_order():
     X, y = gaussian_problem()
     a, b, c = (SGDLogisticRegression(max_iter=2, tol=None, random_state=seed).fit(X, y) for seed in (1, 1, 2))

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 import fastlr
 from fastlr import SGDLogisticRegression
 from fastlr.sgd.settings import SGDSettings
-from fastlr.sgd.training import Trainer
+from fastlr.sgd.stream import Stream
 from tests.reference import assert_optimal, count_problem, gaussian_problem
 from tests.sgd.test_fit import raw_problem
 
@@ -38,6 +38,13 @@ def test_one_pass_nears_the_optimum_of_the_rows_seen(C, options):
     assert_optimal(stream(SGDLogisticRegression(C, **options), X, y, 250), X, y, C, tol=0.03)
 
 
+def test_an_l1_penalty_does_not_add_up_over_many_chunks():
+    X, y = fastlr.datasets.make_sparse_problem(6000, 300, 10)
+    best = fastlr.LogisticRegression(0.3, 1).fit(X, y)
+    model = stream(SGDLogisticRegression(0.3, 1), X, y, 20)
+    assert np.count_nonzero(model.coef_) == pytest.approx(np.count_nonzero(best.coef_), rel=0.2)
+
+
 def test_single_rows_learn():
     X, y = raw_problem(600)
     assert_optimal(stream(SGDLogisticRegression(), X, y, 1), X, y, tol=0.15)
@@ -61,7 +68,7 @@ def test_a_saved_model_continues_exactly(tmp_path):
 
 def test_a_trainer_fed_by_epochs_stops_near_the_optimum():
     X, y = raw_problem(2000)
-    trainer = Trainer(SGDSettings(), np.arange(2), X.shape[1], len(y), is_planned=True)
+    trainer = Stream(SGDSettings(), np.arange(2), X.shape[1], len(y), is_planned=True)
     for _ in range(200):
         for start in range(0, len(y), 500):
             trainer.feed(X[start : start + 500], y[start : start + 500])

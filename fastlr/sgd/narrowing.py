@@ -1,0 +1,108 @@
+"""A descent on only the columns that wide, sparse rows use, so that its cost follows their entries."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastlr import threads
+from fastlr.data.matrix import CheckedMatrix, read_only
+from fastlr.kernels.narrowing import WORD_BITS, copy_listed_rows, count_before, mark_columns, renumber
+from fastlr.kernels.rows import Csr
+from fastlr.kernels.settling import Penalty, blend, decay, norms
+from fastlr.sgd.coefficients import NO_INERTIA, split_columns
+from fastlr.sgd.descent import average_share
+from fastlr.sgd.state import State
+
+_BY_COLUMN = ("weights", "iterate", "held", "moments", "inertia")
+# With fewer columns, or more entries for each, visiting them all is quicker than leaving some out.
+_FEWEST_COLUMNS, _MOST_ENTRIES_PER_COLUMN = 1 << 13, 2
+_COPIED_PER_THREAD = 1 << 14  # fewer coefficients are copied sooner than another thread can be woken
+
+
+def is_wide(matrix: CheckedMatrix) -> bool:
+    """Whether the rows are worth narrowing."""
+    spare_columns = matrix.n_columns - _FEWEST_COLUMNS
+    return not matrix.is_dense and matrix.n_entries < _MOST_ENTRIES_PER_COLUMN * spare_columns
+
+
+def _arrays(state: State) -> dict[str, np.ndarray]:
+    return {name: array for name in _BY_COLUMN if (array := getattr(state, name)) is not None}
+
+
+def _steps_reached(state: State) -> np.ndarray:
+    return state.weights if state.iterate is None else state.iterate[:-1]
+
+
+class Narrowing:
+    """`matrix` has only the columns that the given one uses, and the `centred` ones, which every step moves."""
+
+    def __init__(self, matrix: CheckedMatrix, n_threads: int, centred: Any = ()) -> None:
+        stored, indptr = slice(matrix.n_entries), matrix.rows.indptr
+        indices = matrix.rows.indices[stored]
+        others = np.array([0, *centred]).clip(0, matrix.n_columns - 1)  # no matrix is without columns
+        words = np.zeros(-(-matrix.n_columns // WORD_BITS), np.uint64)
+        mark_columns(indices, words)
+        mark_columns(others, words)
+        counts, ranks = np.empty(len(words), np.intp), np.empty_like(indices)
+        width = count_before(words, counts)
+        self._columns = np.empty(width + 1, np.intp)
+        self._columns[-1] = matrix.n_columns  # the intercept's row, in an array that has one
+        renumber(indices, words, counts, self._columns, ranks)
+        renumber(others, words, counts, self._columns, np.empty_like(others))
+        self._n_threads, self._left_out = n_threads, matrix.n_columns - width
+
+        self.matrix = copy.copy(matrix)  # the rows need no second check
+        self.matrix.source = sp.csr_array((matrix.source.data[stored], ranks, indptr), (matrix.n_rows, width))
+        values = None if matrix.rows.data is None else matrix.rows.data[stored]
+        self.matrix.rows, self.matrix.n_columns = Csr(values, read_only(ranks), indptr), width
+
+    def _copy(self, whole: State, narrow: State, to_whole: bool) -> None:
+        pairs = [(getattr(whole, name), part) for name, part in _arrays(narrow).items()]
+        pairs = [(array.reshape(len(array), -1), part.reshape(len(part), -1)) for array, part in pairs]
+
+        def copy_span(span: tuple[int, int]) -> None:
+            for array, part in pairs:
+                copy_listed_rows(array, self._columns[slice(*span)], part[slice(*span)], to_whole)
+
+        least = _COPIED_PER_THREAD // len(whole.intercept)
+        threads.run(copy_span, threads.split(len(self._columns), self._n_threads, least))
+
+    @staticmethod
+    def _resized(state: State, allocate: Any, change: int) -> State:
+        shapes = {name: (len(array) + change, *array.shape[1:]) for name, array in _arrays(state).items()}
+        return state._replace(**{name: allocate(shape) for name, shape in shapes.items()})
+
+    def narrow(self, whole: State) -> State:
+        """A copy of what a descent on `matrix` starts from."""
+        start = self._resized(whole._replace(inertia=None), np.empty, -self._left_out)
+        self._copy(whole, start, to_whole=False)
+        return start
+
+    def widen(self, end: State, whole: State | None = None) -> State:
+        """A descent's `end` for all the columns. It is written over the arrays of `whole`, or over zeros."""
+        whole = whole or self._resized(end, np.zeros, self._left_out)
+        self._copy(whole, end, to_whole=True)
+        arrays: dict[str, Any] = {name: getattr(whole, name) for name in _arrays(end)}
+        return end._replace(**arrays, centred=self._columns[end.centred])
+
+    def update(self, whole: State, start: State, end: State, penalty: Penalty | None) -> State:
+        """`widen`, after the columns that were left out have borne `penalty` and moved their average."""
+        reached = _steps_reached(whole)
+        parts = split_columns(len(reached), reached.shape[1], self._n_threads)
+        if penalty:
+            inertia = NO_INERTIA if end.inertia is None else whole.inertia
+            threads.run(lambda part: decay(reached, whole.held, inertia, penalty, *part), parts)
+        if whole.iterate is not None:
+            share = average_share(end.tally.visits - start.tally.visits, end.tally.visits)
+            as_they_are = (reached, np.array([1.0, 0.0]), NO_INERTIA)
+            threads.run(lambda part: blend(*as_they_are, whole.weights, share, *part), parts)
+        updated = self.widen(end, whole)
+        if penalty:
+            terms = threads.run(lambda part: norms(reached[slice(*part)]), parts)
+        else:
+            magnitudes, squares = norms(_steps_reached(start))
+            terms = [whole.norms, (-magnitudes, -squares), end.norms]
+        magnitudes, squares = map(sum, zip(*terms, strict=True))
+        return updated._replace(norms=(magnitudes, squares))
