@@ -7,32 +7,37 @@ import sys
 from typing import Any
 
 import joblib
+import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import OneHotEncoder
 
 ENGINES = ("c", "pyarrow")  # of `read_csv`; which is quicker depends on the table
 
 
-def read(path: str, engine: Any, encoder: Any = None) -> tuple[Any, Any, Any]:
-    """X, y, and the encoder of the text columns."""
+def read(path: str, engine: Any, kinds: Any = None) -> tuple[Any, Any, Any]:
+    """X, y, and the text columns' categories. Their codes are much quicker than OneHotEncoder or get_dummies."""
     table = pd.read_csv(path, engine=engine) if path.endswith(".csv") else pd.read_parquet(path)
     y, texts = table.pop("y"), table.select_dtypes(exclude="number")
     X = table.drop(columns=texts.columns).to_numpy()
-    if not texts.empty:
-        encoder = encoder or OneHotEncoder(handle_unknown="ignore").fit(texts)
-        X = sp.hstack([X, encoder.transform(texts)], "csr")
-    return X, y, encoder
+    if texts.empty:
+        return X, y, None
+    texts = texts.astype(kinds or "category")
+    ones, rows = np.ones(len(y)), np.arange(len(y) + 1)
+    blocks = [
+        sp.csr_matrix((ones, column.cat.codes, rows), (len(y), len(column.cat.categories)))
+        for _, column in texts.items()
+    ]
+    return sp.hstack([sp.csr_matrix(X), *blocks], "csr"), y, texts.dtypes.to_dict()
 
 
 def main(command: str, table: str, model_path: str, engine: str = "c") -> None:
     if command == "train":
-        X, y, encoder = read(table, engine)
-        joblib.dump((LogisticRegression().fit(X, y), encoder), model_path)
+        X, y, kinds = read(table, engine)
+        joblib.dump((LogisticRegression().fit(X, y), kinds), model_path)
     else:
-        model, encoder = joblib.load(model_path)
-        pd.DataFrame(model.predict_proba(read(table, engine, encoder)[0])).to_csv(sys.stdout, index=False)
+        model, kinds = joblib.load(model_path)
+        pd.DataFrame(model.predict_proba(read(table, engine, kinds)[0])).to_csv(sys.stdout, index=False)
 
 
 if __name__ == "__main__":

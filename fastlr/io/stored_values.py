@@ -38,7 +38,7 @@ def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     """JSON for `value`, in which every object has a "type". Its arrays are added to `arrays`."""
 
     def each(values: Any) -> list[Any]:
-        return [pack(item, arrays) for item in values]
+        return [item if type(item) is str else pack(item, arrays) for item in values]  # categories are many
 
     kind = type(value)
     if isinstance(value, np.ndarray):

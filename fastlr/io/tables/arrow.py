@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastlr.io.tables.part import Cells, Part
-from fastlr.io.tables.text import EXACT_INTEGERS, meaning, plain_number
+from fastlr.io.tables.text import EXACT_INTEGERS, meanings, plain_number
 from fastlr.threads import run_each
 
 try:
@@ -74,11 +74,9 @@ def _cells(column: Any, decimal: str | None, is_spelled: bool) -> Cells:
     is_plain = abs(numbers) < EXACT_INTEGERS
     order = np.argsort(is_plain, kind="stable")
     worded = order[: len(order) - np.count_nonzero(is_plain)]
-    texts = distinct.take(
-        pa.Array.from_buffers(pa.int64(), len(worded), [None, pa.py_buffer(worded)])
-    ).to_pylist()
-    meanings = [meaning(text, decimal) for text in texts]
-    numbers[worded] = [number for number, _ in meanings]
+    chosen = distinct.take(pa.Array.from_buffers(pa.int64(), len(worded), [None, pa.py_buffer(worded)]))
+    texts = list(map(" ".join, map(str.split, chosen.to_pylist())))
+    numbers[worded], keys = meanings(texts, decimal)
     if is_plain.any():
         codes, numbers = np.argsort(order).astype(np.int32)[codes], numbers[order]
-    return Cells(codes, numbers, texts, [key for _, key in meanings])
+    return Cells(codes, numbers, texts, keys)

@@ -16,7 +16,7 @@ class Cells(NamedTuple):
 
     codes: np.ndarray  # each row's distinct cell
     numbers: np.ndarray  # NaN where a distinct cell holds no number
-    texts: list[str]  # as written
+    texts: list[str]  # as written, but for their spacing
     keys: list[str]  # for each of `texts`, its category
 
     def categories(self) -> list[str]:
@@ -28,10 +28,9 @@ class Cells(NamedTuple):
 
     def are_words(self, missing: frozenset[str]) -> np.ndarray:
         """Which distinct cells are neither numbers nor marked as missing."""
-        found = np.isnan(self.numbers)
-        found[: len(self.keys)] &= np.array([key not in missing for key in self.keys], bool)
-        found[len(self.keys) :] = False
-        return found
+        found = np.zeros(len(self.numbers), bool)
+        found[: len(self.keys)] = [key not in missing for key in self.keys]
+        return found & np.isnan(self.numbers)
 
     def select(self, kept: np.ndarray) -> "Cells":
         codes = self.codes[kept]
@@ -93,6 +92,6 @@ class Part:
         if not ((cells := self.others.get(name)) and (are_words := cells.are_words(missing)).any()):
             return ""
         row = int(are_words[cells.codes].argmax())
-        text = cells.texts[cells.codes[row]].strip()
+        text = cells.texts[cells.codes[row]]
         advice = " (--decimal sets the decimal mark)" if re.fullmatch(r"[-+\d]*[.,][\d.,]+", text) else ""
         return f"{self.where(row)}: column {name!r} holds numbers, but this cell is {reprlib.repr(text)}{advice}."

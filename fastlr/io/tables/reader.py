@@ -58,30 +58,31 @@ class TableReader:
             names = [name for name in file.names if name not in left_out]
             spelled.intersection_update(names)
             self.schema = TableSchema([], decimal=file.decimal).for_file(target, missing)
-            parts = self._parts(file, names, spelled) if keep else self._parts(file, [], set())
-            kept, labels = list(parts) if keep else [], ColumnSurvey(target, is_categorical=True)
-            for part in kept or parts:
-                labels.count_categories(part.cells(target))
+            kept = list(self._parts(file, names, spelled)) if keep else []
+            spellings, counts = self._learn_classes(kept if keep else self._parts(file, [], set()), missing)
 
-        classes = self._learn_classes(labels, missing)
-        self._kept = list(self._labelled(kept.pop(0) for _ in range(len(kept))))
+        self._kept = list(self._labelled(_drained(kept)))
         surveys, empty = {name: ColumnSurvey(name, name in spelled) for name in names}, self.schema.missing
         survey_columns(surveys, empty, lambda: self._kept or self._reread(names, spelled))
         descriptions = {name or "(no name)": "left out" for name in file.names}
-        descriptions[target] = f"the label, with {len(classes):,} classes"
+        descriptions[target] = f"the label, with {len(counts):,} classes"
         for name, survey in surveys.items():
             column, descriptions[name] = survey.decide(empty, has_reference)
             self.schema.columns += [column] if column else []
         if not self.schema.columns:
             raise ValueError(f"{file.name} has no column to learn from besides {target!r}.")
-        spellings = {label: labels.spellings[key] for key, label in classes.items()}
-        counts = Counter({label: labels.categories[key] for key, label in classes.items()})
         return Findings(descriptions, spellings, counts)
 
-    def _learn_classes(self, labels: ColumnSurvey, missing: Sequence[str]) -> dict[str, Any]:
-        """Numbers if all the labels are. Among words, a usual mark of absence such as "none" is a class."""
-        keys = sorted(labels.categories.keys() - {"", *map(fold, missing)})
-        if not keys:
+    def _learn_classes(
+        self, parts: Iterable[Part], missing: Sequence[str]
+    ) -> tuple[dict[Any, str], Counter[Any]]:
+        """Set the schema's classes, which are numbers if all the labels are. Return their spellings and counts."""
+        labels, rows = ColumnSurvey(self.schema.target or "", is_categorical=True), Counter[str]()
+        for part in parts:
+            labels.list_categories(cells := part.cells(labels.name))
+            for key, count in zip(cells.keys, cells.counts().tolist(), strict=True):
+                rows[key] += count
+        if not (keys := sorted(rows.keys() - {"", *map(fold, missing)})):
             raise ValueError(f"{name_of(self.source)} has no rows with a label.")
         if labels.merged:
             self._warn(f"among the labels, {labels.merged}")
@@ -89,9 +90,11 @@ class TableReader:
         if numbers and all(abs(number) < EXACT_INTEGERS for number in numbers.values()):
             kind = int if all(number.is_integer() for number in numbers.values()) else float
             self.schema.classes = {key: kind(number) for key, number in numbers.items()}
-        else:
-            self.schema.classes = {key: labels.spellings[key] for key in keys}
-        return self.schema.classes
+        else:  # among words, a usual mark of absence such as "none" is a class
+            self.schema.classes = {key: labels.categories[key] for key in keys}
+        classes = self.schema.classes.items()
+        spellings = {label: labels.categories[key] for key, label in classes}
+        return spellings, Counter({label: rows[key] for key, label in classes})
 
     def read(self) -> tuple[Any, Any]:
         """The whole table."""
@@ -104,8 +107,7 @@ class TableReader:
         schema, unseen = self.schema, Counter[str]()
         names = [column.name for column in schema.columns]
         spelled = {column.name for column in schema.columns if isinstance(column, CategoryColumn)}
-        kept = (self._kept.pop(0) for _ in range(len(self._kept)))
-        for part in kept if self._kept else self._reread(names, spelled):
+        for part in _drained(self._kept) if self._kept else self._reread(names, spelled):
             X, new = schema.encode(part)
             unseen += new
             yield X, self._labels(part.cells(schema.target)) if schema.target else None
@@ -156,9 +158,15 @@ class TableReader:
         labels = []
         for key, text in zip(cells.keys, cells.texts, strict=True):
             number = as_number(key)
-            labels.append(known.get(key, number if is_numeric and number.is_integer() else text.strip()))
+            labels.append(known.get(key, number if is_numeric and number.is_integer() else text))
         is_mixed = len({isinstance(label, str) for label in labels}) > 1
         return np.array(labels, object if is_mixed else None).take(cells.codes)
+
+
+def _drained(parts: list[Part]) -> Iterator[Part]:
+    """Let go of each part as it is used."""
+    while parts:
+        yield parts.pop(0)
 
 
 def _listed(items: Sequence[str]) -> Sequence[str]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class CategoryColumn:
 
     @cached_property
     def places(self) -> dict[str, int]:
-        return {category: place - self.has_reference for place, category in enumerate(self.categories)}
+        return dict(zip(self.categories, count(-self.has_reference)))
 
 
 @dataclass
@@ -88,7 +89,7 @@ class TableSchema:
         indices = np.tile(np.array(features, np.int32), (len(part), 1))
         for slot, column in category_slots.items():
             cells = part.cells(column.name)
-            places = np.array([column.places.get(key, _UNSEEN) for key in cells.categories()], np.int32)
+            places = np.fromiter(map(column.places.get, cells.categories(), repeat(_UNSEEN)), np.int32)
             indices[:, slot] = np.where(places < 0, 0, places + features[slot]).take(cells.codes)
             if places.min() < 0:
                 values[:, slot] = (places >= 0).take(cells.codes)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlr.io.tables.part import Cells, Part
 from fastlr.io.tables.schema import CategoryColumn, NumberColumn
-from fastlr.io.tables.text import as_number
+from fastlr.io.tables.text import SPELLED_NUMBER, as_number
 from fastlr.wording import first_few
 
 # Words are strays in a column of numbers, not categories, below this share of its cells or distinct values.
@@ -27,9 +27,8 @@ class ColumnSurvey:
     n_words: int = 0
     total: float = 0.0
     first_word: str = ""  # a message about it
-    spellings: dict[str, str] = field(default_factory=dict)  # how each category is first written
     merged: str = ""  # two spellings of one category
-    categories: dict[str, int] = field(default_factory=dict)  # with their counts
+    categories: dict[str, str] = field(default_factory=dict)  # with how each is first written
 
     def count_numbers(self, n_rows: int, n_numbers: int, total: float) -> None:
         self.n_rows += n_rows
@@ -44,14 +43,17 @@ class ColumnSurvey:
         self.n_words += int(counts[cells.are_words(missing)].sum())
         self.first_word = self.first_word or part.stray_word(self.name, missing)
 
-    def count_categories(self, cells: Cells) -> None:
-        categories, spellings = self.categories, self.spellings
-        for key, count in zip(cells.categories(), cells.counts().tolist(), strict=True):
-            categories[key] = categories.get(key, 0) + count
-        for key, text in zip(cells.keys, map(" ".join, map(str.split, cells.texts)), strict=True):
-            first = spellings.setdefault(key, text)
-            if first != text and not self.merged and math.isnan(as_number(key)):
-                self.merged = f"spellings such as {reprlib.repr(first)} and {reprlib.repr(text)} count as one"
+    def list_categories(self, cells: Cells) -> None:
+        keys = cells.categories()
+        texts = cells.texts + keys[len(cells.texts) :]
+        firsts = list(map(self.categories.setdefault, keys, texts))
+        if not self.merged and firsts != texts:
+            for key, first, text in zip(keys, firsts, texts, strict=True):
+                if first != text and math.isnan(as_number(key)):
+                    self.merged = (
+                        f"spellings such as {reprlib.repr(first)} and {reprlib.repr(text)} count as one"
+                    )
+                    break
 
     def refuse_strays(self, n_words: int, n_numbers: int) -> None:
         if not self.is_categorical and 0 < n_words <= STRAY_SHARE * (n_words + n_numbers):
@@ -70,13 +72,13 @@ class ColumnSurvey:
             mean = self.total / self.n_numbers
             filled = f"; {n_empty:,} empty, filled with the mean ({mean:.6g}) and flagged" if n_empty else ""
             return NumberColumn(self.name, mean, n_empty > 0), "number" + filled
-        numbers = {key: number for key in self.categories if not math.isnan(number := as_number(key))}
+        numbers = {key: float(key) for key in filter(SPELLED_NUMBER.fullmatch, self.categories)}
         words = [key for key in self.categories if key and key not in numbers]
         self.refuse_strays(len(words) - len(missing.intersection(words)), len(numbers))
         ordered = sorted(numbers, key=lambda key: (numbers[key], key)) + sorted(words)
         ordered += [""] * ("" in self.categories)
         self._warn_if_too_many()
-        examples = (reprlib.repr(self.spellings.get(key, key)) if key else "empty" for key in ordered)
+        examples = (reprlib.repr(self.categories[key]) if key else "empty" for key in ordered)
         description = f"{len(ordered):,} categories: {first_few(examples, 3)}"
         description += f"; {self.merged}" * bool(self.merged)
         description += "; the first is the reference" * has_reference
@@ -111,7 +113,7 @@ def survey_columns(
     categorical = [survey for survey in surveys.values() if survey.is_categorical or survey.n_words]
     for part in read_parts() if categorical else ():
         for survey in categorical:
-            survey.count_categories(part.cells(survey.name))
+            survey.list_categories(part.cells(survey.name))
 
 
 def _counts_and_totals(numbers: np.ndarray) -> tuple[list[int], list[float]]:

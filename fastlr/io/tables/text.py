@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+import numpy as np
+
 EXACT_INTEGERS = 2**53  # beyond this, two identifiers can round to one float
 MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "none", "\\n", "?", "-", ".")
 _DECISIVE_VOTES = 50  # a lead that settles the decimal mark; more would outvote a longer run of odd cells
@@ -18,7 +20,7 @@ _NUMBERS = {
     for mark, group in (".,", ",.")
 }
 _SEPARATING = str.maketrans("", "", ' _"-')
-_SPELLED = re.compile(r"-?[0-9]+(\.[0-9]+)?(e-[0-9]+)?")
+SPELLED_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e-[0-9]+)?")
 
 
 class AmbiguousNumberError(ValueError):
@@ -37,8 +39,6 @@ def fold_name(name: str) -> str:
 
 def to_number(folded: str, decimal: str | None) -> float:
     """Read a number as a spreadsheet may show it, such as `$1,234.50` or `12%`. NaN if it is none."""
-    if folded[:1].isalpha():
-        return math.nan
     if decimal is None:
         point, comma = to_number(folded, "."), to_number(folded, ",")
         if "," in folded and not math.isnan(point + comma):
@@ -74,14 +74,20 @@ def spell(number: float) -> str:
 
 def as_number(category: str) -> float:
     """The number that a category stands for, or NaN."""
-    return float(category) if _SPELLED.fullmatch(category) else math.nan
+    return float(category) if SPELLED_NUMBER.fullmatch(category) else math.nan
 
 
-def meaning(text: str, decimal: str | None) -> tuple[float, str]:
-    """A cell's number, or NaN, and its category."""
-    number = to_number(folded := fold(text), decimal)
-    return number, spell(number) if abs(number) < EXACT_INTEGERS else folded
+def meanings(texts: list[str], decimal: str | None) -> tuple[np.ndarray, list[str]]:
+    """Each cell's number, or NaN, and its category. The texts must have single spaces, and only within them."""
+    joined = "\n".join(texts)  # a column may have a million different words, mostly in ASCII
+    keys = joined.lower().split("\n") if texts and joined.isascii() else list(map(fold, texts))
+    numbers = np.full(len(keys), np.nan)
+    for place in [place for place, key in enumerate(keys) if not key[:1].isalpha()]:
+        numbers[place] = number = to_number(keys[place], decimal)
+        if abs(number) < EXACT_INTEGERS:
+            keys[place] = spell(number)
+    return numbers, keys
 
 
 def category_of(text: str) -> str:
-    return meaning(text, ".")[1]
+    return meanings([" ".join(text.split())], ".")[1][0]
