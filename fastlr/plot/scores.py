@@ -44,10 +44,9 @@ def precision_recall(
     """For two classes, the precision and recall of `classes_[1]` against the threshold."""
     report = evaluate(model, X, y, sample_weight)
     curve, ax = report.threshold_curve, axes(ax)
-    # Of the cuts within one step of the threshold, only the first is drawn.
-    drawn = np.append(
-        np.flatnonzero(np.diff(np.floor(curve.edges * _STEPS), prepend=-1)), len(curve.edges) - 1
-    )
+    # Cuts are drawn at even steps of the threshold and of the rows, so that a crowded range bears zooming.
+    by_threshold = np.flatnonzero(np.diff(np.floor(curve.edges * _STEPS), prepend=-1))
+    drawn = np.union1d(by_threshold, np.linspace(0, len(curve.edges) - 1, _STEPS).round().astype(int))
     entries: list[tuple[Any, str]] = [
         (ax.step(curve.edges[drawn], np.append(values[0], values)[drawn], where="pre")[0], name)
         for name, values in (("precision", curve.precision), ("recall", curve.recall))
