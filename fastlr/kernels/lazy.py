@@ -45,6 +45,7 @@ from fastlr.kernels.simd import (
 SHRINK, THRESHOLD = range(2)
 # With fewer columns, or longer rows, fetching coefficients ahead costs more than the waits that it saves.
 _CACHED_COLUMNS, _LONG_ROW = 1 << 17, 64
+_FEW_VECTORS = 2  # of classes; see `_add_many_scores`
 
 
 class Iterate(NamedTuple):
@@ -134,6 +135,43 @@ def _add_scores(X: Any, i: Any, sign: Any, model: Any, scores: Any, slot: Any) -
     return one if scores.ndim == 1 else several
 
 
+@by_type
+def _prefetch_columns(X: Any, first: Any, end: Any, model: Any) -> Any:
+    """Start fetching what the model keeps for the columns of sparse positions [first, end)."""
+    is_plain, has_one_score = _is_plain(model), model[0].ndim == 1
+
+    def each(X: Any, first: int, end: int, model: Any) -> None:
+        width = 1 if has_one_score else model.sums.shape[-1]
+        for p in range(first, end):
+            j = element(X.indices, p)
+            for position in range(j * width, (j + 1) * width, lanes(model.sums)):
+                prefetch(model.sums, position)
+            if not is_plain:
+                prefetch(model.inertia, j)
+
+    return each
+
+
+@inline
+def _add_many_scores(X: Any, i: int, following: int, model: Any, scores: Any, slot: int) -> None:
+    """scores[slot] += x_i @ w for sparse X, fetching the columns of row `following` one by one meanwhile.
+
+    With classes that fill many vectors, this beats `_add_scores`, which divides once for each vector.
+    """
+    shrink, threshold, width = model.clock[SHRINK], model.clock[THRESHOLD], scores.shape[1]
+    ahead, ahead_end = row_span(X, following)
+    for p in range(*row_span(X, i)):
+        j, later = element(X.indices, p), element(X.indices, ahead if ahead < ahead_end else p)
+        ahead += 1
+        prefetch(model.inertia, later)
+        x = value_at(X, p) / (element(model.inertia, j) + shrink)
+        for k in range(0, width, lanes(scores)):
+            prefetch(model.sums, later * width + k)
+            w = soft_threshold(load(model.sums, j * width + k), threshold)
+            store(scores, slot * width + k, load(scores, slot * width + k) + x * w)
+    _prefetch_columns(X, ahead, ahead_end, model)
+
+
 @inline
 def _centre_row(X: Any, i: int, centre: Any, spare: Any) -> None:
     """spare[0] = x_i - centre, for dense X."""
@@ -154,70 +192,52 @@ def scale_slot(rows: Any, slot: Any, factor: Any) -> Any:
 
 
 @by_type
-def score_row(X: Any, i: Any, upcoming: Any, model: Any, spare: Any, scores: Any, slot: Any) -> Any:
-    """scores[slot] = (x_i - centre) @ w, given zeros there. Start fetching the row `upcoming`.
+def score_row(X: Any, i: Any, ahead: Any, model: Any, spare: Any, scores: Any, slot: Any) -> Any:
+    """scores[slot] = (x_i - centre) @ w, given zeros there.
 
+    Of the two rows `ahead`, start fetching the coefficients for the first and the entries of the second.
     `spare` is scratch for one dense row, with room behind it to finish a vector.
     """
+    is_plain = _is_plain(model)
 
-    def plain_sparse_one(
-        X: Any, i: int, upcoming: int, model: Any, spare: Any, scores: Any, slot: int
-    ) -> None:
-        scores[slot] = _sum_of_products(X, i, upcoming, model) * (1 / model.clock[SHRINK])
+    def sparse_one(X: Any, i: int, ahead: Any, model: Any, spare: Any, scores: Any, slot: int) -> None:
+        scores[slot] = _sum_of_products(X, i, ahead[1], model)
+        if is_plain:
+            scores[slot] *= 1 / model.clock[SHRINK]
+        else:
+            for p in range(len(model.centre.indices)):
+                scores[slot] -= _product(model.centre, p, model)
+        first, end = row_span(X, ahead[0])
+        if len(model.sums) > _CACHED_COLUMNS and end - first < _LONG_ROW:
+            _prefetch_columns(X, first, end, model)
 
-    def sparse_one(X: Any, i: int, upcoming: int, model: Any, spare: Any, scores: Any, slot: int) -> None:
-        scores[slot] = _sum_of_products(X, i, upcoming, model)
-        for p in range(len(model.centre.indices)):
-            scores[slot] -= _product(model.centre, p, model)
+    def sparse_several(X: Any, i: int, ahead: Any, model: Any, spare: Any, scores: Any, slot: int) -> None:
+        prefetch_row(X, ahead[1])
+        if scores.shape[1] > _FEW_VECTORS * lanes(scores):
+            _add_many_scores(X, i, ahead[0], model, scores, slot)
+        else:
+            _add_scores(X, i, 1.0, model, scores, slot)
+            first, end = row_span(X, ahead[0])
+            _prefetch_columns(X, first, end, model)
+        _add_scores(model.centre, 0, -1.0, model, scores, slot)
 
-    def plain_dense_one(
-        X: Any, i: int, upcoming: int, model: Any, spare: Any, scores: Any, slot: int
-    ) -> None:
-        scores[slot] = row_dot(X, i, model.sums, (upcoming - i) * X.shape[1]) * (1 / model.clock[SHRINK])
-
-    def plain_several(X: Any, i: int, upcoming: int, model: Any, spare: Any, scores: Any, slot: int) -> None:
-        prefetch_row(X, upcoming)
-        row_scores(X, i, model.sums, scores[slot], scores, slot)
-        scale_row(scores, slot, 1 / model.clock[SHRINK])
-
-    def dense(X: Any, i: int, upcoming: int, model: Any, spare: Any, scores: Any, slot: int) -> None:
-        prefetch_row(X, upcoming)
+    def dense(X: Any, i: int, ahead: Any, model: Any, spare: Any, scores: Any, slot: int) -> None:
+        prefetch_row(X, ahead[1])
         _centre_row(X, i, model.centre, spare)
         _add_scores(spare, 0, 1.0, model, scores, slot)
 
-    def sparse_several(X: Any, i: int, upcoming: int, model: Any, spare: Any, scores: Any, slot: int) -> None:
-        prefetch_row(X, upcoming)
-        _add_scores(X, i, 1.0, model, scores, slot)
-        _add_scores(model.centre, 0, -1.0, model, scores, slot)
+    def plain_dense_one(X: Any, i: int, ahead: Any, model: Any, spare: Any, scores: Any, slot: int) -> None:
+        scores[slot] = row_dot(X, i, model.sums, (ahead[1] - i) * X.shape[1]) * (1 / model.clock[SHRINK])
 
-    if _is_plain(model):
-        return plain_several if scores.ndim == 2 else plain_dense_one if is_dense(X) else plain_sparse_one
-    return dense if is_dense(X) else sparse_several if scores.ndim == 2 else sparse_one
+    def plain_several(X: Any, i: int, ahead: Any, model: Any, spare: Any, scores: Any, slot: int) -> None:
+        prefetch_row(X, ahead[1])
+        row_scores(X, i, model.sums, scores[slot], scores, slot)
+        scale_row(scores, slot, 1 / model.clock[SHRINK])
+        prefetch_coefficients(X, ahead[0], model.sums)
 
-
-@by_type
-def prefetch_sums(X: Any, i: Any, model: Any) -> Any:
-    """Start fetching what the model keeps for the columns of row i, where that is likely to be out of cache."""
-
-    def one(X: Any, i: int, model: Any) -> None:
-        first, end = row_span(X, i)
-        if len(model.sums) > _CACHED_COLUMNS and end - first < _LONG_ROW:
-            for p in range(first, end):
-                prefetch(model.sums, element(X.indices, p))
-                _prefetch_unless_none(model.inertia, element(X.indices, p))
-
-    if model[0].ndim == 2:
-        return lambda X, i, model: prefetch_coefficients(X, i, model.sums)
-    return (lambda X, i, model: None) if is_dense(X) else one
-
-
-@by_type
-def _prefetch_unless_none(array: Any, position: Any) -> Any:
-    return (
-        (lambda array, position: None)
-        if array == types.none
-        else lambda array, position: prefetch(array, position)
-    )
+    if scores.ndim == 1:
+        return sparse_one if not is_dense(X) else plain_dense_one if is_plain else dense
+    return plain_several if is_plain else dense if is_dense(X) else sparse_several
 
 
 @by_type

@@ -4,13 +4,13 @@ import math
 from typing import Any
 
 from fastlr.kernels.jit import by_type, kernel
-from fastlr.kernels.lazy import SHRINK, THRESHOLD, Iterate, add_row, prefetch_sums, scale_slot, score_row
+from fastlr.kernels.lazy import SHRINK, THRESHOLD, Iterate, add_row, scale_slot, score_row
 from fastlr.kernels.losses import loss_and_residuals, scale_row
 from fastlr.kernels.rows import prefetch_row_span
 from fastlr.kernels.simd import element, lanes, load, prefetch, store
 
 # How many rows ahead in the shuffled order to fetch a row's label, its entries, and their coefficients.
-_LABEL_LEAD, _ROW_LEAD, _COEF_LEAD = 32, 10, 1
+_LABEL_LEAD, _ROW_LEAD, _COEF_LEAD = 32, 10, 2
 _LARGEST_PRODUCT = 1e300
 
 
@@ -86,8 +86,8 @@ def descend(
             prefetch(labels, far)
             prefetch(weight, far)
             i, near = element(order, first + slot), element(order, min(first + slot + _ROW_LEAD, last))
-            score_row(X, i, near, model, spare, changes, slot)
-            prefetch_sums(X, element(order, min(first + slot + _COEF_LEAD, last)), model)
+            ahead = element(order, min(first + slot + _COEF_LEAD, last)), near
+            score_row(X, i, ahead, model, spare, changes, slot)
             term, factor = _to_change(changes, slot, model.intercept, n_classes, labels, weight, i, step)
             loss, product = loss + term, product * factor
             if product > _LARGEST_PRODUCT:

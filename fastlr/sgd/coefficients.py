@@ -11,7 +11,7 @@ from fastlr.kernels.lazy import SHRINK, THRESHOLD, Iterate
 from fastlr.kernels.rows import Csr
 from fastlr.kernels.settling import Penalty, blend, rebase
 from fastlr.kernels.simd import aligned_zeros, padded
-from fastlr.sgd.rates import Scales
+from fastlr.sgd.scales import Scales
 
 _SETTLED_PER_THREAD = 1 << 19  # fewer coefficients are better left in the cache of the thread that descends
 NO_INERTIA = np.empty(0)

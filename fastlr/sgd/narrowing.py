@@ -31,10 +31,6 @@ def _arrays(state: State) -> dict[str, np.ndarray]:
     return {name: array for name in _BY_COLUMN if (array := getattr(state, name)) is not None}
 
 
-def _steps_reached(state: State) -> np.ndarray:
-    return state.weights if state.iterate is None else state.iterate[:-1]
-
-
 class Narrowing:
     """`matrix` has only the columns that the given one uses, and the `centred` ones, which every step moves."""
 
@@ -89,7 +85,7 @@ class Narrowing:
 
     def update(self, whole: State, start: State, end: State, penalty: Penalty | None) -> State:
         """`widen`, after the columns that were left out have borne `penalty` and moved their average."""
-        reached = _steps_reached(whole)
+        reached = whole.reached[0]
         parts = split_columns(len(reached), reached.shape[1], self._n_threads)
         if penalty:
             inertia = NO_INERTIA if end.inertia is None else whole.inertia
@@ -102,7 +98,7 @@ class Narrowing:
         if penalty:
             terms = threads.run(lambda part: norms(reached[slice(*part)]), parts)
         else:
-            magnitudes, squares = norms(_steps_reached(start))
+            magnitudes, squares = norms(start.reached[0])
             terms = [whole.norms, (-magnitudes, -squares), end.norms]
         magnitudes, squares = map(sum, zip(*terms, strict=True))
         return updated._replace(norms=(magnitudes, squares))

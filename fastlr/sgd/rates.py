@@ -1,106 +1,150 @@
-"""Learning rates. The automatic one gives each column its own, from the column's size and frequency."""
+"""Learning rates: the user's schedule, or the automatic rate, which gives each column its own.
+
+Both classes `revise` the coefficients' denominators before each block of rows, and give the block's `steps`.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from fastlr import threads
-from fastlr.data.matrix import CheckedMatrix, Share
-from fastlr.kernels.columns import add_column_moments, measure_columns
+from fastlr.data.matrix import CheckedMatrix
+from fastlr.kernels.columns import FILLED
+from fastlr.sgd.coefficients import Coefficients
+from fastlr.sgd.scales import LEAST_FREQUENCY, Scales, column_moments, mean_row_length, measure, top_curvature
+from fastlr.sgd.settings import SGDSettings
+from fastlr.sgd.state import Tally
 
 _NOISE_INERTIA = 0.06  # larger makes late steps quieter, and slower to correct early ones
 _FIRST_INERTIA = 0.08  # the first step moves its row's score by the residual over this
 _BATCH_STEP = 1.5  # in units of the inverse curvature; gradient descent is stable below 2
-_SAMPLED_ROWS = (1024, 8192)  # for the curvature: a batch's worth, within these bounds
-_LEAST_FREQUENCY = 1 / _SAMPLED_ROWS[0]  # what a sample can tell from zero
-_POWER_ITERATIONS = 12
-_ENTRIES_PER_MOMENT = 8  # a thread's private moments must each serve this many entries
-_GLANCED_ROWS = 256  # enough to tell how many zeros dense rows have
+_LAST_SHARE = 1 / 64  # of a plan: the rates fall in step with what is left of it, but no further than this
+_FADING_SHARE = 0.03  # of a plan: its last steps fade out, which takes the noise out of the commonest columns
+_UNPLANNED_COOLING = 3.0  # a stream may end at any row, so its rates are always this much lower
+# One rate serves all columns, which is faster, where the penalty alone keeps steps short (C |x|^2 is below
+# the first number) and no few columns dominate (there are more than rows, and the second number in a row).
+_SHARED_RATE_BELOW, _SHARED_RATE_ROW_LENGTH = 1.5, 64
+_SHARED_INERTIA = 0.3  # the first step moves its row's score by at most the residual over this
+_SAFE_LOG_SHRINK = 200  # a block may multiply `shrink` by e to this power, which is far from overflowing
 
 
-def mean_row_length(matrix: CheckedMatrix) -> float:
-    """About how many non-zeros a row has, the intercept's included."""
-    if not matrix.is_dense:
-        return matrix.n_entries / matrix.n_rows + 1
-    sample = matrix.rows[:: max(1, matrix.n_rows // _GLANCED_ROWS)]
-    return np.count_nonzero(sample) / len(sample) + 1
+class Plan(NamedTuple):
+    """What is fixed about a descent's steps."""
+
+    batch_size: int
+    randomness: float  # how noisy a step is: 0 for a batch of all the rows
+    l1: float  # the penalties that each row bears
+    l2: float
+    visits: float  # of rows, after which the automatic rates have fallen to zero
+    first_loss: float  # of a typical row, when guessing
+
+    @property
+    def memory(self) -> float:
+        """How much of the L1 threshold outlasts a block. Exact gradients need no memory of earlier ones."""
+        return 1.0 if self.randomness else 0.0
 
 
-def column_moments(matrix: CheckedMatrix, weight: np.ndarray, n_threads: int) -> np.ndarray:
-    """A (columns, 3) array of the weighted sums of x != 0, x and x^2."""
+class GivenRates:
+    """Textbook steps, on the raw columns."""
 
-    def add(share: Share, merged: np.ndarray | None = None) -> np.ndarray:
-        moments = np.zeros((matrix.n_columns, 3))
-        is_done = all(add_column_moments(matrix.rows, weight, moments, merged, *chunk) for chunk in share)
-        return moments if is_done else add(share, np.zeros(matrix.n_columns))
+    intercept_inertia, scales = 0.0, None
 
-    most_threads = matrix.n_entries // (_ENTRIES_PER_MOMENT * matrix.n_columns)
-    total, *others = threads.run(add, matrix.shares(min(n_threads, most_threads)))
-    for other in others:
-        total += other
-    return total
+    def __init__(self, settings: SGDSettings, plan: Plan, tally: Tally) -> None:
+        self._settings, self._plan, self._tally = settings, plan, tally
 
+    def _next(self, count: int) -> np.ndarray:
+        if self._settings.learning_rate != "invscaling":
+            return np.full(count, self._settings.first_rate)
+        step_numbers = np.arange(self._tally.steps + 1.0, self._tally.steps + count + 1)
+        return self._settings.first_rate * step_numbers ** -float(self._settings.power_t)
 
-class Scales(NamedTuple):
-    """What the automatic rate knows about the columns."""
+    def most_steps(self) -> float:
+        growth = math.log1p(self._next(1)[0] * self._plan.l2)  # the rates never rise
+        return max(1.0, _SAFE_LOG_SHRINK / growth) if growth else math.inf
 
-    size: np.ndarray  # the mean square of the non-zeros, once centred
-    root_frequency: np.ndarray  # the square root of the share of rows that have one
-    centre: np.ndarray  # the mean of a column that lies far from zero, else zero
-    filled_in: float  # the weight of the zeros in those columns
+    def revise(self, coefficients: Coefficients, block_length: int) -> tuple[float, float]:
+        return coefficients.rebase(1.0, self._plan.memory / coefficients.shrink)
 
-
-def measure(moments: np.ndarray, total_weight: float, may_centre: bool) -> Scales:
-    size, root_frequency, centre = np.empty((3, len(moments)))
-    filled_in = measure_columns(moments, total_weight, may_centre, size, root_frequency, centre)
-    if not math.isfinite(filled_in):
-        raise ValueError("The weights times the squares of X overflow. Use smaller sample weights.")
-    return Scales(size, root_frequency, centre, filled_in)
-
-
-def inertia_factors(
-    row_length: float, row_weight: float, loss: float, batch_curvature: float
-) -> tuple[float, float, float]:
-    """The inverse rates, as `columns.fill_inertia` takes them. Their sum is the intercept's.
-
-    They grow as in AdaGrad, with the total `loss` so far standing in for the squared gradients, which it bounds.
-    """
-    noise = _NOISE_INERTIA * math.sqrt(row_length * row_weight) * math.sqrt(loss)
-    stability = batch_curvature / _BATCH_STEP
-    return _FIRST_INERTIA * row_length * row_weight + stability * _LEAST_FREQUENCY, noise, stability
+    def steps(self, count: int) -> np.ndarray:
+        """The steps, in the sense of `kernels.lazy`, that apply the rates to batch means."""
+        rates, l2 = self._next(count), self._plan.l2
+        steps = rates / self._plan.batch_size
+        if l2 and rates[0] == rates[-1]:  # the same product, without waiting for each factor in turn
+            steps *= np.exp(np.arange(count) * math.log1p(rates[0] * l2))
+        elif l2:
+            steps[1:] *= np.cumprod(1 + rates[:-1] * l2)
+        return steps
 
 
-def top_curvature(
-    matrix: CheckedMatrix, weight: np.ndarray, rows: np.ndarray, scales: Scales, batch_size: int
-) -> float:
-    """The largest eigenvalue of a batch's weighted second moments, standardised, with a column of ones."""
-    rng = np.random.default_rng(0)
-    rows = rng.choice(rows, min(len(rows), int(np.clip(batch_size, *_SAMPLED_ROWS))), replace=False)
-    sample, share = matrix.take(rows).astype(np.float64, copy=False), weight[rows] / len(rows)
-    transposed, centre = sample.T, scales.centre
-    unit = (scales.size * (scales.root_frequency**2 + _LEAST_FREQUENCY)) ** -0.5
-    vector, value = rng.random(len(unit) + 1), 0.0
-    for _ in range(_POWER_ITERATIONS):
-        vector /= np.abs(vector).max()
-        direction = vector[:-1] * unit
-        scores = share * (sample @ direction + (vector[-1] - centre @ direction))
-        image = np.append((transposed @ scores - centre * scores.sum()) * unit, scores.sum())
-        vector, value = image, float(vector @ image / (vector @ vector))
-    return value * batch_size
+class AutomaticRates:
+    """They fall as in AdaGrad, with the loss so far standing in for the squared gradients, which it bounds."""
 
+    def __init__(self, settings: SGDSettings, plan: Plan, tally: Tally) -> None:
+        self._settings, self._plan, self._tally = settings, plan, tally
+        self.scales: Scales | None = None
+        self.intercept_inertia = self._shared_inertia = self._batch_curvature = 0.0
 
-def scheduled_steps(rates: np.ndarray, batch_size: int, l2: float, shrink: float) -> np.ndarray:
-    """The steps, in the sense of `kernels.lazy`, that apply `rates`, which never rise, to batch means."""
-    steps = rates * (shrink / batch_size)
-    if l2 and rates[0] == rates[-1]:  # the same product, without waiting for each factor in turn
-        steps *= np.exp(np.arange(len(rates)) * math.log1p(rates[0] * l2))
-    elif l2:
-        steps[1:] *= np.cumprod(1 + rates[:-1] * l2)
-    return steps
+    def share_one_rate(self, matrix: CheckedMatrix, weight: np.ndarray) -> bool:
+        """For all the rows of a fit: whether one rate serves every column, so that none need be measured."""
+        plan, self._row_length = self._plan, mean_row_length(matrix)
+        is_spread = matrix.n_columns >= matrix.n_rows and self._row_length >= _SHARED_RATE_ROW_LENGTH
+        if is_spread and plan.batch_size == 1 and plan.l1 == 0:
+            largest_row = float(weight.max()) * float(matrix.squared_norms.max())
+            if float(self._settings.C) * largest_row < _SHARED_RATE_BELOW:
+                self._shared_inertia = _SHARED_INERTIA * max(largest_row, 1e-100)
+                self._weigh_rows(weight)
+        return self._shared_inertia > 0
 
+    def _weigh_rows(self, weight: np.ndarray) -> float:
+        tally, total = self._tally, float(weight.sum())
+        own_row_weight = float(np.einsum("i,i", weight / total, weight))
+        tally.row_weight += (own_row_weight - tally.row_weight) * (total / (tally.measured_weight + total))
+        return total
 
-def safe_step_count(largest_rate: float, l2: float) -> float:
-    """How many of `scheduled_steps` leave `shrink` far from overflowing."""
-    growth = math.log1p(largest_rate * l2)
-    return max(1.0, 200 / growth) if growth else math.inf
+    def measure_columns(
+        self,
+        matrix: CheckedMatrix,
+        weight: np.ndarray,
+        earlier: np.ndarray | None,
+        n_classes: int,
+        n_threads: int,
+    ) -> np.ndarray:
+        """Set the `scales` from these rows and the `earlier` moments. Return the moments of both."""
+        tally, moments = self._tally, column_moments(matrix, weight, n_threads)
+        tally.measured_weight += self._weigh_rows(weight)
+        tally.measured_entries += float(moments[:, FILLED].sum())
+        if earlier is not None:
+            moments += earlier
+        self.scales = measure(moments, tally.measured_weight, bool(self._settings.fit_intercept))
+        self._row_length = 1 + (tally.measured_entries + self.scales.filled_in) / tally.measured_weight
+        if self._plan.batch_size > 1:
+            top = top_curvature(matrix, weight, self.scales, self._plan.batch_size)
+            self._batch_curvature = top * (0.25 if n_classes == 2 else 0.5)  # the loss's largest
+        return moments
+
+    def most_steps(self) -> float:
+        return math.inf
+
+    def revise(self, coefficients: Coefficients, block_length: int) -> tuple[float, float]:
+        """Set the rates that suit the middle of the block."""
+        plan, tally, half_block = self._plan, self._tally, block_length / 2
+        mean_loss = tally.loss / tally.visits if tally.visits else plan.first_loss
+        loss = (tally.loss + half_block * mean_loss) * plan.randomness
+        plan_left = max(1 - (tally.visits + half_block) / plan.visits, _LAST_SHARE)
+        cooling = tally.cooling * (_UNPLANNED_COOLING if math.isinf(plan.visits) else 1 / plan_left)
+        row_size = self._row_length * tally.row_weight
+        noise = _NOISE_INERTIA * math.sqrt(row_size) * math.sqrt(loss) * cooling
+        stability = self._batch_curvature * tally.cooling / _BATCH_STEP
+        factors = (_FIRST_INERTIA * row_size + stability * LEAST_FREQUENCY, noise, stability)
+        self.intercept_inertia = sum(factors)  # that of a column of ones
+        shrink = plan.l2 * tally.visits * plan.randomness + (
+            self._shared_inertia or plan.l2 * plan.batch_size
+        )
+        return coefficients.rebase(shrink, plan.memory, self.scales, factors)
+
+    def steps(self, count: int) -> np.ndarray:
+        plan = self._plan
+        visits_left, fade = plan.visits - self._tally.visits, _FADING_SHARE * plan.visits
+        if plan.randomness and visits_left - count * plan.batch_size < fade:
+            return np.clip((visits_left - plan.batch_size * np.arange(count)) / fade, 0, 1)
+        return np.ones(count)

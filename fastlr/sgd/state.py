@@ -38,10 +38,17 @@ class State(NamedTuple):
     iterate: Any = None  # (columns + 1, scores): where the steps have got to, if the model is their average
     held: Any = None  # (columns, scores): how close each zero coefficient is to the L1 threshold
     threshold: float = 0.0
-    moments: Any = None  # see `rates.column_moments`
+    moments: Any = None  # see `scales.column_moments`
     inertia: Any = None  # each column's latest inverse rate; zero if it was never seen
     centred: Any = ()  # the columns that are measured from their means
     norms: tuple[float, float] = (0.0, 0.0)  # |w|_1 and |w|^2, where the steps have got to
+
+    @property
+    def reached(self) -> tuple[np.ndarray, np.ndarray]:
+        """The weights and intercept that the steps have got to."""
+        return (
+            (self.weights, self.intercept) if self.iterate is None else (self.iterate[:-1], self.iterate[-1])
+        )
 
     def suited_to(self, settings: SGDSettings) -> "State":
         """With the arrays that an average and an L1 penalty need, or without them."""

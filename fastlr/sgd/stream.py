@@ -84,7 +84,7 @@ class Stream:
         def keep() -> None:
             before = self._state
             self._state = narrowing.update(before, start, end, penalty) if narrowing else end
-            self._loss, self._is_noisy = self._loss + loss, descent.randomness > 0
+            self._loss, self._is_noisy = self._loss + loss, descent.plan.randomness > 0
             self._norms = self._state.norms if self._is_noisy else before.norms  # where the loss was taken
 
         return keep

@@ -68,7 +68,7 @@ def train(
     n_rows = int(np.count_nonzero(weight))
     start = State(Tally(), None, _first_intercept(Targets(classes, labels, weight), settings))
     descent = Descent(settings, start, matrix, labels, weight, n_rows * int(settings.max_iter), is_all=True)
-    epochs, tally, is_noisy = Epochs(settings, []), descent.tally, descent.randomness > 0
+    epochs, tally, is_noisy = Epochs(settings, []), descent.tally, descent.plan.randomness > 0
 
     best, losses, has_stopped = None, list[float](), False
     yardstick, accepted = None, max(ACCEPTED, float(settings.tol or 0))
