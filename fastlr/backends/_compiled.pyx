@@ -14,7 +14,7 @@ cdef enum:
     LABEL_LEAD = 32  # how many rows ahead in the shuffled order to fetch a row's label,
     ROW_LEAD = 10  # and its entries
     STREAM_LEAD = 512  # entries to fetch ahead of a pass in order
-    CACHED_COLUMNS = 1 << 17  # these two as in kernels/lazy.py
+    CACHED_COLUMNS = 3 << 17  # these two as in kernels/lazy.py
     LONG_ROW = 64
 
 cdef struct Targets:

@@ -44,7 +44,7 @@ from fastlr.kernels.simd import (
 
 SHRINK, THRESHOLD = range(2)
 # With fewer columns, or longer rows, fetching coefficients ahead costs more than the waits that it saves.
-_CACHED_COLUMNS, _LONG_ROW = 1 << 17, 64
+_CACHED_COLUMNS, _LONG_ROW = 3 << 17, 64
 _FEW_VECTORS = 2  # of classes; see `_add_many_scores`
 
 

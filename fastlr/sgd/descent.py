@@ -163,11 +163,15 @@ class Descent:
         """A new (columns + 1, scores) array of the model so far: the average, if one is kept."""
         return self.coefficients.export() if self._average is None else self._average.copy()
 
+    def inertia(self) -> np.ndarray:
+        """Each column's automatic inverse rate; zero if it was never seen, which keeps a model file small."""
+        assert self._rates.scales is not None
+        is_seen = self._rates.scales.root_frequency > 0
+        return self.coefficients.inertia[: len(is_seen)] * is_seen
+
     def state(self, model: np.ndarray) -> State:
         """For a later descent to start from, with the latest or an earlier `model()`."""
-        coefficients, inertia = self.coefficients, None
-        if self._rates.scales is not None:
-            inertia = coefficients.inertia[: coefficients.n_columns] * (self._rates.scales.root_frequency > 0)
+        coefficients = self.coefficients
         return State(
             self.tally,
             model[:-1],
@@ -176,7 +180,6 @@ class Descent:
             coefficients.held() if self.settings.l1_ratio else None,
             coefficients.threshold,
             self._moments,
-            inertia,
-            coefficients.centred,
-            self.norms,
+            centred=coefficients.centred,
+            norms=self.norms,
         )

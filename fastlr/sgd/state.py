@@ -39,7 +39,7 @@ class State(NamedTuple):
     held: Any = None  # (columns, scores): how close each zero coefficient is to the L1 threshold
     threshold: float = 0.0
     moments: Any = None  # see `scales.column_moments`
-    inertia: Any = None  # each column's latest inverse rate; zero if it was never seen
+    inertia: Any = None  # see `Descent.inertia`. With it, a stream can penalise columns that a chunk lacks
     centred: Any = ()  # the columns that are measured from their means
     norms: tuple[float, float] = (0.0, 0.0)  # |w|_1 and |w|^2, where the steps have got to
 
@@ -51,13 +51,15 @@ class State(NamedTuple):
         )
 
     def suited_to(self, settings: SGDSettings) -> "State":
-        """With the arrays that an average and an L1 penalty need, or without them."""
-        iterate, held, threshold = None, None, 0.0
+        """With the arrays that the settings need. An average or L1 threshold that they do not need is dropped."""
+        iterate, held, threshold, moments = None, None, 0.0, self.moments
+        if settings.is_automatic and moments is None:
+            moments = np.zeros((len(self.weights), 3))
         if settings.average:
             iterate = np.vstack([self.weights, self.intercept]) if self.iterate is None else self.iterate
         if settings.l1_ratio:
             held, threshold = np.zeros(self.weights.shape) if self.held is None else self.held, self.threshold
-        return self._replace(iterate=iterate, held=held, threshold=threshold)
+        return self._replace(iterate=iterate, held=held, threshold=threshold, moments=moments)
 
     def attributes(self, classes: np.ndarray) -> dict[str, Any]:
         """Fitted attributes, which share the large arrays."""
@@ -80,8 +82,7 @@ def _score_count(n_classes: int) -> int:
 def blank_state(n_columns: int, n_classes: int) -> State:
     """Before a stream's first row."""
     weights = np.zeros((n_columns, _score_count(n_classes)))
-    moments, inertia = np.zeros((n_columns, 3)), np.zeros(n_columns)
-    return State(Tally(), weights, np.zeros(weights.shape[1]), moments=moments, inertia=inertia)
+    return State(Tally(), weights, np.zeros(weights.shape[1]), inertia=np.zeros(n_columns))
 
 
 def _as_kept(array: Any, *shape: int) -> Any:

@@ -68,18 +68,20 @@ class Stream:
         labels, weight = self._targets(y, sample_weight, matrix.n_rows)
         if not weight.any():
             return lambda: None
-        narrowing = None
-        if is_wide(matrix) and (start.inertia is not None or not settings.is_automatic):
+        # While every row counts as new, the objective's penalty does not grow. The steps still apply one, to
+        # keep the columns that they move in balance; for the others it would only undo what was learnt.
+        penalises_all = math.isfinite(settings.C) and (
+            start.tally.is_n_rows_final or not settings.is_automatic
+        )
+        needs_inertia, narrowing = penalises_all and settings.is_automatic, None
+        if is_wide(matrix) and not (needs_inertia and start.inertia is None):
             narrowing = Narrowing(matrix, thread_count(settings.n_jobs), start.centred)
             matrix, start = narrowing.matrix, narrowing.narrow(start)
         descent = Descent(settings, start, matrix, labels, weight, self._planned_visits)
         loss, tally = descent.run_pass(), descent.tally
         descent.check_loss(tally.loss / (1 + _EXCUSED_ROWS / tally.visits) / tally.visited_weight, _DIVERGED)
-        end = descent.state(descent.model())
-        # While every row counts as new, the objective's penalty does not grow. The steps still apply one, to
-        # keep the columns that they move in balance; for the others it would only undo what was learnt.
-        does_penalty_grow = math.isfinite(settings.C) and (tally.is_n_rows_final or not settings.is_automatic)
-        penalty = descent.coefficients.penalty() if does_penalty_grow else None
+        end = descent.state(descent.model())._replace(inertia=descent.inertia() if needs_inertia else None)
+        penalty = descent.coefficients.penalty() if penalises_all else None
 
         def keep() -> None:
             before = self._state

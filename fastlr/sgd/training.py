@@ -93,7 +93,7 @@ def train(
         loss = MemoryLoss(matrix, labels, weight, len(classes), n_threads).value(*weights_and_intercept(coef))
         descent.check_loss(loss / float(weight.sum()), _DIVERGED)
     # Rows given to partial_fit are further ones, and may need steps as long as ever.
-    tally.cooling, state = 1.0, descent.state(coef)._replace(inertia=None)
+    tally.cooling, state = 1.0, descent.state(coef)
     state = narrowing.widen(state) if narrowing else state
     attributes = state.attributes(classes) | epochs.attributes()
     if validation:
