@@ -101,7 +101,7 @@ def _decay(weights: Any, held: Any, inertia: Any, penalty: Any, j: Any, k: Any) 
     shrink, new_shrink, kept, threshold = penalty
     z = weights[j, k] * max(_inertia_of(inertia, j) + shrink, _TINY)
     if held is not None:
-        z += kept * held[j, k]
+        z += max(min(kept * held[j, k], threshold), -threshold)  # it may have been held under a higher one
         held[j, k] = max(min(z, threshold), -threshold)
         z -= held[j, k]
     weights[j, k] = z * (1 / max(_inertia_of(inertia, j) + new_shrink, _TINY))

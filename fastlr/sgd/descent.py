@@ -9,6 +9,7 @@ from fastlr.data.labels import weighted_rows
 from fastlr.data.matrix import CheckedMatrix, Share, read_only
 from fastlr.kernels.columns import damp_grown_columns
 from fastlr.kernels.randomness import RUN_ROWS, deal_rows
+from fastlr.kernels.settling import norms
 from fastlr.sgd.coefficients import Coefficients
 from fastlr.sgd.rates import AutomaticRates, GivenRates, Plan
 from fastlr.sgd.scales import mean_row_length
@@ -172,14 +173,15 @@ class Descent:
     def state(self, model: np.ndarray) -> State:
         """For a later descent to start from, with the latest or an earlier `model()`."""
         coefficients = self.coefficients
+        iterate = None if self._average is None else coefficients.export()
         return State(
             self.tally,
             model[:-1],
             model[-1],
-            None if self._average is None else coefficients.export(),
+            iterate,
             coefficients.held() if self.settings.l1_ratio else None,
             coefficients.threshold,
             self._moments,
             centred=coefficients.centred,
-            norms=self.norms,
+            norms=norms(model[:-1]) if iterate is None else self.norms,
         )

@@ -59,7 +59,8 @@ class State(NamedTuple):
             iterate = np.vstack([self.weights, self.intercept]) if self.iterate is None else self.iterate
         if settings.l1_ratio:
             held, threshold = np.zeros(self.weights.shape) if self.held is None else self.held, self.threshold
-        return self._replace(iterate=iterate, held=held, threshold=threshold, moments=moments)
+        sizes = norms(self.weights) if iterate is None and self.iterate is not None else self.norms
+        return self._replace(iterate=iterate, held=held, threshold=threshold, moments=moments, norms=sizes)
 
     def attributes(self, classes: np.ndarray) -> dict[str, Any]:
         """Fitted attributes, which share the large arrays."""
@@ -104,7 +105,7 @@ def state_from(attributes: Mapping[str, Any]) -> State:
     moments = tally.pop("moments")
     if moments is not None and "measured_entries" not in tally:
         tally["measured_entries"] = float(moments[FILLED].sum())
-    return State(
+    state = State(
         Tally(**tally),
         weights,
         _as_kept(np.ravel(attributes["intercept_"]), n_scores),
@@ -114,5 +115,5 @@ def state_from(attributes: Mapping[str, Any]) -> State:
         None if moments is None else _as_kept(moments.T, n_columns, 3),
         _as_kept(stored.get("inertia"), n_columns),
         stored.get("centred", ()),
-        stored.get("norms") or norms(weights),
     )
+    return state._replace(norms=stored.get("norms") or norms(state.reached[0]))

@@ -49,7 +49,7 @@ class Stream:
         self.settings, self.classes, self._state = settings, classes, state.suited_to(settings)
         self._planned_visits = n_rows * int(settings.max_iter) if n_rows and is_planned else math.inf
         self._epochs = Epochs(settings, history)
-        self._loss, self._norms, self._is_noisy = 0.0, state.norms, True
+        self._loss, self._norms, self._is_noisy = 0.0, self._state.norms, True
 
     @classmethod
     def resume(cls, settings: SGDSettings, attributes: Mapping[str, Any], n_rows: int | None = None) -> Self:

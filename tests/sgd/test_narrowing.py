@@ -114,3 +114,18 @@ def test_a_stream_goes_on_from_read_only_arrays_and_empty_rows_and_other_setting
     model.coef_ = model.coef_[:2]
     with pytest.raises(ValueError, match="must keep the shapes"):
         model.partial_fit(X, y)
+
+
+def test_a_weaker_l1_penalty_leaves_alone_the_zeros_that_a_chunk_lacks():
+    _, X, y = problem()
+    model = stream(SGDLogisticRegression(1e-3, 1), X, y, 30, n_rows=len(y))
+    model.set_params(C=100).partial_fit(X[:1], y[:1])
+    assert set(np.flatnonzero(model.coef_)) <= {*X[:1].indices, X.indices.max()}
+
+
+@pytest.mark.parametrize("options", [{"early_stopping": True}, {"average": True, "max_iter": 3, "tol": None}])
+def test_the_history_of_a_stream_has_the_penalty_of_the_model_that_it_continues(options):
+    _, X, y = problem()
+    model = SGDLogisticRegression(**options).fit(X, y).set_params(early_stopping=False, average=False)
+    model.partial_fit(X[:3], y[:3]).partial_fit(X[:1], y[:1], sample_weight=[0])
+    assert model.history_[-1].objective == pytest.approx((model.coef_**2).sum() / 2)
