@@ -77,6 +77,8 @@ def blocks_of(*persisted: Any) -> dict[int, Block]:
 
 
 def _add(left: Any, right: Any) -> Any:
+    if left is None:
+        return None
     if isinstance(left, dict):
         return left | right
     if isinstance(left, tuple | list):
@@ -85,7 +87,7 @@ def _add(left: Any, right: Any) -> Any:
 
 
 def add_up(results: Iterable[Any]) -> Any:
-    """Add numbers and arrays, also inside tuples and lists. Dicts are merged."""
+    """Add numbers and arrays, also inside tuples and lists. Dicts are merged, and None stays None."""
     return reduce(_add, results)
 
 
@@ -113,7 +115,6 @@ class Crew:
         self._blocks, self._settle, self._n_jobs = blocks, settle, n_jobs
         self._client = active_client()
         self.is_remote = self._client is not None
-        self.primer: tuple[Any, ...] = ()  # the arguments of a round that rebuilt residents must see again
         self._residents: dict[str, Any] = {}
         self._held: tuple[Any, Any] | None = None  # a value, and its future
         if self.is_remote:
@@ -129,10 +130,8 @@ class Crew:
         """
         if not self.is_remote:
             return _visit(task, self._resident, held, rest)
-        for attempt in range(_MOST_ATTEMPTS):
+        for _ in range(_MOST_ATTEMPTS):
             try:
-                if attempt and self.primer:
-                    self._round(*self.primer)
                 return self._round(task, held, *rest)
             except (_WorkerLostError, futures.CancelledError):
                 self._regroup()

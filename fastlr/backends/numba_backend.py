@@ -12,7 +12,7 @@ from fastlr.kernels.gradient import add_gradient
 from fastlr.kernels.lazy import Iterate
 from fastlr.kernels.simd import padded
 from fastlr.kernels.tiles import new_tiles
-from fastlr.objectives.memory import weights_and_intercept
+from fastlr.objectives.scores import weights_and_intercept
 
 
 def sigmoid(z: np.ndarray, out: np.ndarray, n_jobs: int | None) -> None:

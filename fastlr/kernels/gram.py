@@ -8,9 +8,9 @@ import numpy as np
 from fastlr.kernels.jit import by_type, kernel
 from fastlr.kernels.losses import curvatures, exponentiate, scale_row
 from fastlr.kernels.randomness import uniform
-from fastlr.kernels.rows import column_at, is_dense, prefetch_row, row_span, row_squares_dot, value_at
+from fastlr.kernels.rows import column_at, is_dense, prefetch_row, row_span, value_at
 from fastlr.kernels.simd import element
-from fastlr.kernels.tiles import TILE_ROWS, copy_rows
+from fastlr.kernels.tiles import TILE_ROWS, copy_rows, tile_squared_scores
 
 
 @by_type
@@ -67,52 +67,44 @@ def _hessian_roots(tile: Any, n_classes: Any, weight: Any, start: Any, count: An
 
 
 @kernel
-def hessian_factors(
-    weight: Any, n_classes: int, scores: Any, tile: Any, out: Any, start: int, stop: int
+def compute_curvatures(
+    weight: Any, n_classes: int, scores: Any, as_factors: bool, tile: Any, out: Any, start: int
 ) -> None:
-    """The `factors` whose Gram matrix gives the Hessian: sqrt(weight p (1 - p)), or sqrt(weight) p for softmax."""
-    for first in range(start, stop, TILE_ROWS):
-        count = min(TILE_ROWS, stop - first)
-        copy_rows(scores, first - start, tile, 0, count)
-        _hessian_roots(tile, n_classes, weight, first, count)
-        copy_rows(tile, 0, out, first - start, count)
+    """out = weight p (1 - p), for the `scores` of the rows from `start` on.
 
-
-@kernel
-def measure_rarity(X: Any, column_shares: Any, out: Any, start: int, stop: int) -> None:
-    """out[i] = (1 + x_i^2 . column_shares) / 2."""
-    for i in range(start, stop):
-        out[i] = (1 + row_squares_dot(X, i, column_shares)) / 2
+    Or the factors whose Gram matrix gives the Hessian: the root of that, or sqrt(weight) p for softmax.
+    """
+    for first in range(0, len(scores), TILE_ROWS):
+        count = min(TILE_ROWS, len(scores) - first)
+        copy_rows(scores, first, tile, 0, count)
+        if as_factors:
+            _hessian_roots(tile, n_classes, weight, start + first, count)
+        else:
+            curvatures(tile, n_classes, weight, start + first, count)
+        copy_rows(tile, 0, out, first, count)
 
 
 @kernel
 def sample_rows(
-    weight: Any,
-    rarity: Any,
-    n_classes: int,
-    scores: Any,
-    rates: Any,
-    seed: int,
-    tile: Any,
-    out: Any,
-    start: int,
-    stop: int,
+    X: Any, h: Any, rates: Any, base_rates: Any, seed: int, tile: Any, out: Any, start: int, stop: int
 ) -> int:
-    """Pick each (row, score) with chance rates[score] * rarity * curvature, and return how many were picked.
+    """Pick each (row, block) with chance h * (x^2 @ rates + base_rates), and return how many were picked.
 
-    Each row of `out` gets a row, a score and the factor that makes the sample's Gram matrix unbiased.
+    Each row of `out` gets a row, a block and the factor that makes the sample's Gram matrix unbiased.
     """
-    picked, width = 0, tile.size // TILE_ROWS
+    picked, n_blocks, width = 0, len(base_rates), tile.size // TILE_ROWS
     for first in range(start, stop, TILE_ROWS):
-        count = min(TILE_ROWS, stop - first)
-        copy_rows(scores, first - start, tile, 0, count)
-        curvatures(tile, n_classes, weight, first, count)
-        for slot in range(count):
-            draw = uniform(seed, first + slot)
-            for k in range(len(rates)):
-                curvature, rate = element(tile, slot * width + k), rates[k] * rarity[first + slot]
+        end = min(first + TILE_ROWS, stop)
+        tile_squared_scores(X, first, end, rates, base_rates, tile)
+        for i in range(first, end):
+            draw = uniform(seed, i)
+            for k in range(n_blocks):
+                curvature, rate = (
+                    element(h, (i - start) * n_blocks + k),
+                    element(tile, (i - first) * width + k),
+                )
                 if draw < curvature * rate:
-                    out[picked, 0], out[picked, 1] = first + slot, k
+                    out[picked, 0], out[picked, 1] = i, k
                     out[picked, 2] = math.sqrt(max(curvature, 1 / rate))
                     picked += 1
     return picked

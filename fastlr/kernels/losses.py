@@ -125,7 +125,7 @@ def curvatures(tile: Any, n_classes: Any, weight: Any, start: Any, count: Any) -
 
 
 @inline
-def _relative_changes(tile: Any, change: Any, slot: int, n_classes: int, label: int) -> None:
+def relative_changes(tile: Any, change: Any, slot: int, n_classes: int, label: int) -> None:
     """Replace a row's scores by p, and a change v in them by v - p . v, the first-order change in log(p)."""
     _, rest = exponentiate(tile, slot, n_classes, tile, slot)
     scale_row(tile, slot, 1 / (1 + rest))
@@ -156,7 +156,7 @@ def residual_changes(
         tile: Any, change: Any, n_classes: int, labels: Any, weight: Any, start: int, count: int
     ) -> None:
         for slot in range(count):
-            _relative_changes(tile, change, slot, n_classes, element(labels, start + slot))
+            relative_changes(tile, change, slot, n_classes, element(labels, start + slot))
             for position in range(slot * tile.shape[1], (slot + 1) * tile.shape[1], lanes(tile)):
                 store(
                     tile,
@@ -179,7 +179,7 @@ def overdraft(tile: Any, change: Any, slot: Any, n_classes: Any, label: Any, all
         return losing * max(abs(change[slot]) * gaining - allowed, 0.0)
 
     def softmax(tile: Any, change: Any, slot: int, n_classes: int, label: int, allowed: float) -> float:
-        _relative_changes(tile, change, slot, n_classes, label)
+        relative_changes(tile, change, slot, n_classes, label)
         excess = repeat(0.0, tile)
         for position in range(slot * tile.shape[1], (slot + 1) * tile.shape[1], lanes(tile)):
             excess -= load(tile, position) * minimum(load(change, position) + allowed, 0)

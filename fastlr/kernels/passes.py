@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastlr.kernels.jit import kernel
-from fastlr.kernels.losses import curvatures, loss_and_residuals, overdraft, residual_changes
+from fastlr.kernels.losses import loss_and_residuals, overdraft, residual_changes
 from fastlr.kernels.tiles import TILE_ROWS, copy_rows, tile_accumulate, tile_scores
 
 
@@ -89,22 +89,11 @@ def accumulate_hessian_product(
 
 
 @kernel
-def accumulate_moments(
-    X: Any,
-    weight: Any,
-    n_classes: int,
-    scores: Any,
-    tile: Any,
-    sums: Any,
-    squares: Any,
-    start: int,
-    stop: int,
-) -> None:
-    """Add h * x to `sums` and h * x^2 to `squares`, where h is each row's curvature in each score."""
+def accumulate_moments(X: Any, h: Any, tile: Any, sums: Any, squares: Any, start: int, stop: int) -> None:
+    """Add h * x to `sums` and h * x^2 to `squares`, where `h` holds the curvatures of the rows from `start` on."""
     for first in range(start, stop, TILE_ROWS):
         end = min(first + TILE_ROWS, stop)
-        copy_rows(scores, first - start, tile, 0, end - first)
-        curvatures(tile, n_classes, weight, first, end - first)
+        copy_rows(h, first - start, tile, 0, end - first)
         tile_accumulate(X, first, end, tile, sums, None)
         tile_accumulate(X, first, end, tile, squares, True)
 

@@ -180,8 +180,10 @@ def row_axpy(X: Any, i: Any, factor: Any, out: Any, squared: Any) -> Any:
 
 
 @inline
-def row_scores(X: Any, i: int, coef: Any, intercept: Any, scores: Any, slot: int) -> None:
-    """scores[slot] = x_i @ coef + intercept, for `coef` of shape (columns, classes).
+def row_scores(
+    X: Any, i: int, coef: Any, intercept: Any, scores: Any, slot: int, squared: Any = None
+) -> None:
+    """scores[slot] = x_i @ coef + intercept (see `term`), for `coef` of shape (columns, classes).
 
     `scores` is padded to whole vectors; `coef` and `intercept` need not be.
     """
@@ -190,7 +192,8 @@ def row_scores(X: Any, i: int, coef: Any, intercept: Any, scores: Any, slot: int
     for k in range(0, scores.shape[1], lanes(scores)):
         sums = load_as(intercept, k, stride - k, scores)
         for p in range(first, end):
-            sums += value_at(X, p) * load_as(coef, column_at(X, p, first) * stride + k, stride - k, scores)
+            w = load_as(coef, column_at(X, p, first) * stride + k, stride - k, scores)
+            sums += term(value_at(X, p), squared) * w
         store(scores, slot * scores.shape[1] + k, sums)
 
 

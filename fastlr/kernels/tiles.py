@@ -18,6 +18,7 @@ from fastlr.kernels.rows import (
     row_dot,
     row_outer,
     row_scores,
+    row_squares_dot,
     term,
 )
 from fastlr.kernels.simd import aligned_zeros, element, lanes, load, load_as, padded, prefetch, repeat, store
@@ -46,7 +47,7 @@ def _steps(X: Any) -> Any:
 
 
 @inline
-def _strip_scores(X: Any, i: int, coef: Any, intercept: Any, tile: Any, slot: int) -> None:
+def _strip_scores(X: Any, i: int, coef: Any, intercept: Any, tile: Any, slot: int, squared: Any) -> None:
     """`row_scores` for dense rows i to i + 7."""
     d, stride, width = X.shape[1], coef.shape[1], tile.shape[1]
     down, across = _steps(X)
@@ -55,14 +56,14 @@ def _strip_scores(X: Any, i: int, coef: Any, intercept: Any, tile: Any, slot: in
         for j in range(d):
             w, p = load_as(coef, j * stride + k, stride - k, tile), i * down + j * across
             prefetch(X, (i + _STRIP_ROWS) * d + j * _STRIP_ROWS if across == 1 else p + _COLUMN_LEAD)
-            z0 += element(X, p) * w
-            z1 += element(X, p + down) * w
-            z2 += element(X, p + 2 * down) * w
-            z3 += element(X, p + 3 * down) * w
-            z4 += element(X, p + 4 * down) * w
-            z5 += element(X, p + 5 * down) * w
-            z6 += element(X, p + 6 * down) * w
-            z7 += element(X, p + 7 * down) * w
+            z0 += term(np.float64(element(X, p)), squared) * w
+            z1 += term(np.float64(element(X, p + down)), squared) * w
+            z2 += term(np.float64(element(X, p + 2 * down)), squared) * w
+            z3 += term(np.float64(element(X, p + 3 * down)), squared) * w
+            z4 += term(np.float64(element(X, p + 4 * down)), squared) * w
+            z5 += term(np.float64(element(X, p + 5 * down)), squared) * w
+            z6 += term(np.float64(element(X, p + 6 * down)), squared) * w
+            z7 += term(np.float64(element(X, p + 7 * down)), squared) * w
         p = slot * width + k
         store(tile, p, z0)
         store(tile, p + width, z1)
@@ -98,6 +99,24 @@ def _strip_outer(X: Any, i: int, tile: Any, slot: int, sums: Any, squared: Any) 
 
 
 @by_type
+def _class_scores(X: Any, start: Any, stop: Any, coef: Any, intercept: Any, tile: Any, squared: Any) -> Any:
+    def sparse(X: Any, start: int, stop: int, coef: Any, intercept: Any, tile: Any, squared: Any) -> None:
+        for i in range(start, stop):
+            prefetch_coefficients(X, i, coef)
+        for i in range(start, stop):
+            row_scores(X, i, coef, intercept, tile, i - start, squared)
+
+    def dense(X: Any, start: int, stop: int, coef: Any, intercept: Any, tile: Any, squared: Any) -> None:
+        rest = stop - (stop - start) % _STRIP_ROWS
+        for i in range(start, rest, _STRIP_ROWS):
+            _strip_scores(X, i, coef, intercept, tile, i - start, squared)
+        for i in range(rest, stop):
+            row_scores(X, i, coef, intercept, tile, i - start, squared)
+
+    return dense if is_dense(X) else sparse
+
+
+@by_type
 def tile_scores(X: Any, start: Any, stop: Any, coef: Any, intercept: Any, tile: Any) -> Any:
     """tile[: stop - start] = X[start:stop] @ coef + intercept."""
 
@@ -113,22 +132,24 @@ def tile_scores(X: Any, start: Any, stop: Any, coef: Any, intercept: Any, tile: 
                 scores += load_as(X, j * len(X) + i, stop - i, tile) * element(coef, j)
             store(tile, i - start, scores)
 
-    def sparse(X: Any, start: int, stop: int, coef: Any, intercept: Any, tile: Any) -> None:
-        for i in range(start, stop):
-            prefetch_coefficients(X, i, coef)
-        for i in range(start, stop):
-            row_scores(X, i, coef, intercept, tile, i - start)
+    def several(X: Any, start: int, stop: int, coef: Any, intercept: Any, tile: Any) -> None:
+        _class_scores(X, start, stop, coef, intercept, tile, None)
 
-    def dense(X: Any, start: int, stop: int, coef: Any, intercept: Any, tile: Any) -> None:
-        rest = stop - (stop - start) % _STRIP_ROWS
-        for i in range(start, rest, _STRIP_ROWS):
-            _strip_scores(X, i, coef, intercept, tile, i - start)
-        for i in range(rest, stop):
-            row_scores(X, i, coef, intercept, tile, i - start)
+    return several if tile.ndim == 2 else one_score_by_columns if is_fortran(X) else one_score
 
-    if tile.ndim == 1:
-        return one_score_by_columns if is_fortran(X) else one_score
-    return dense if is_dense(X) else sparse
+
+@by_type
+def tile_squared_scores(X: Any, start: Any, stop: Any, coef: Any, intercept: Any, tile: Any) -> Any:
+    """`tile_scores` for the squares of X."""
+
+    def one_score(X: Any, start: int, stop: int, coef: Any, intercept: Any, tile: Any) -> None:
+        for i in range(start, stop):
+            tile[np.uintp(i - start)] = row_squares_dot(X, i, coef) + element(intercept, 0)
+
+    def several(X: Any, start: int, stop: int, coef: Any, intercept: Any, tile: Any) -> None:
+        _class_scores(X, start, stop, coef, intercept, tile, True)
+
+    return several if tile.ndim == 2 else one_score
 
 
 @inline

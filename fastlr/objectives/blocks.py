@@ -12,8 +12,9 @@ from fastlr.crew import Crew, add_up
 from fastlr.data.blocks import Holding
 from fastlr.data.matrix import CheckedMatrix
 from fastlr.data.traits import in_units
-from fastlr.objectives.memory import MemoryLoss, _Sums
+from fastlr.objectives.memory import MemoryLoss
 from fastlr.objectives.objective import Extent
+from fastlr.objectives.sums import Sums
 
 _ROUND_FLOPS = 1e9  # what one thread multiplies while a round's messages travel
 _WHOLE_BLOCKS_BYTES = 1 << 26  # preconditioner blocks may be this large if they then cover every column
@@ -31,11 +32,11 @@ class Coding(NamedTuple):
     columns: np.ndarray | None = None  # None for all
 
 
-class _PooledSums(_Sums):
+class _PooledSums(Sums):
     """One worker's blocks add to the same sums, so that wide data costs one vector a worker, not one a block."""
 
     def __init__(self, extent: Extent, n_threads: int, n_blocks: int) -> None:
-        super().__init__(extent, n_threads)
+        super().__init__(extent.n_columns, extent.n_scores, n_threads)
         self._turns = cycle(reversed(range(n_blocks)))
 
     def drain(self) -> Any:
@@ -59,10 +60,10 @@ def _losses(holding: Holding, coding: Coding) -> dict[int, MemoryLoss]:
                 holding.n_threads,
                 coding.seed + index,
             )
-        extent, n_threads = losses[index].extent, max(len(loss._summing_shares) for loss in losses.values())
+        extent, n_threads = losses[index].extent, max(len(loss.summing_shares) for loss in losses.values())
         sums = _PooledSums(extent, n_threads, len(losses))
         for loss in losses.values():
-            loss._sums = sums
+            loss.sums = sums
         holding.cache = coding.name, losses
     return holding.cache[1]
 
@@ -83,8 +84,10 @@ def _measure(holding: Holding, coding: Coding) -> dict[int, tuple[Extent, float]
 class DaskLoss:
     """Implements `objective.Loss`, which documents the methods."""
 
+    n_threads, has_rough_pass = 1, False
+
     def __init__(self, crew: Crew, coding: Coding) -> None:
-        self._crew, self._coding, self._is_primed = crew, coding, False
+        self._crew, self._coding = crew, coding
         measured = crew.total(_measure, coding)
         self.block_extents, flops = zip(*(measured[index] for index in sorted(measured)), strict=True)
         rows, widths, entries, sizes, totals, least = zip(*self.block_extents, strict=True)
@@ -108,21 +111,25 @@ class DaskLoss:
     def value_and_gradient(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
         return self._total("value_and_gradient", coef)
 
+    rough_value_and_gradient = value_and_gradient
+
     def hessian_product(self, coef: np.ndarray, direction: np.ndarray) -> np.ndarray:
         return self._total("hessian_product", coef, direction)
 
-    def moments(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if not self._is_primed:  # the first moments decide how a block samples its rows from then on
-            self._crew.primer, self._is_primed = (partial(_sum, "moments"), coef, self._coding), True
-        return self._total("moments", coef)
+    def damp(self, coef: np.ndarray, step: np.ndarray, length: float, barrier: float, again: bool) -> None:
+        self._total("damp", coef, step, length, barrier, again)
+
+    def confusion(self, coef: np.ndarray) -> np.ndarray:
+        return self._total("confusion", coef)
+
+    def moments(self, coef: np.ndarray, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        return self._total("moments", coef, groups)
 
     def hessian(self, coef: np.ndarray, centre: np.ndarray) -> np.ndarray:
         return self._total("hessian", coef, centre)
 
-    def sampled_blocks(
-        self, coef: np.ndarray, columns: np.ndarray, centres: np.ndarray, rates: np.ndarray, dtype: Any
-    ) -> list[np.ndarray]:
-        return self._total("sampled_blocks", coef, columns, centres, rates, dtype)
+    def sampled_blocks(self, coef: np.ndarray, *sampling: Any) -> list[np.ndarray]:
+        return self._total("sampled_blocks", coef, *sampling)
 
     def overdraft(self, coef: np.ndarray, step: np.ndarray) -> float:
         return self._total("overdraft", coef, step)

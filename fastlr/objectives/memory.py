@@ -9,38 +9,16 @@ import numpy as np
 from fastlr import threads
 from fastlr.data.matrix import CheckedMatrix, Share, read_only
 from fastlr.kernels import gram, passes
-from fastlr.kernels.simd import private_zeros
-from fastlr.kernels.tiles import new_tiles, sums_shape
+from fastlr.kernels.simd import padded
+from fastlr.kernels.tiles import new_tiles
+from fastlr.objectives.grams import gram_matrix, sampled_grams
 from fastlr.objectives.objective import TRUSTED_SHARE, Extent
+from fastlr.objectives.scores import ALLOWANCE_BYTES, Scores, weights_and_intercept
+from fastlr.objectives.sums import Sums
 
-_SCORE_CACHE_BYTES = 1 << 28  # scores that outgrow both this and X are recomputed instead of stored
-_DRAINED_PER_THREAD = 1 << 16
-_FEWEST_GATHERED, _MOST_GATHERED = (
-    1 << 16,
-    1 << 21,
-)  # values at a time: as few as stay in cache, unless BLAS needs more
-_GRAM_THREAD_FLOPS = 1e7
-
-
-def weights_and_intercept(coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Views of a solver's coefficients, as the kernels take them."""
-    return coef[:-1, 0] if coef.shape[1] == 1 else coef[:-1], coef[-1]
-
-
-class _Sums:
-    """A private array for each thread to add rows to."""
-
-    def __init__(self, extent: Extent, n_threads: int) -> None:
-        self._shape = (extent.n_columns + 1, extent.n_scores)
-        self._block, self.own = private_zeros(n_threads, sums_shape(extent.n_columns, extent.n_scores))
-        self._parts = threads.split(self._shape[0], n_threads, _DRAINED_PER_THREAD // extent.n_scores)
-
-    def drain(self) -> np.ndarray:
-        """Return the threads' total, and start again from zero."""
-        out, n_rows = np.empty(self._shape), len(self.own[0])
-        width = self.own[0].size // n_rows
-        threads.run(lambda part: passes.drain_sums(self._block, width, n_rows - 1, out, *part), self._parts)
-        return out
+_ROUGH_FLOPS = 2e8  # a cheaper pass does not repay compiling it a second time
+_ROUGH_SCORES = 3e4  # a bound on the terms of a score, above which float32 would blur it
+_FLOAT32_SAFE = 1e10
 
 
 class MemoryLoss:
@@ -64,10 +42,9 @@ class MemoryLoss:
         )
         self.n_scores = self.extent.n_scores
         self.shares = matrix.shares(n_threads, self.n_scores)
-        self._summing_shares = matrix.summing_shares(n_threads, self.n_scores)
-        self._tiles = [(tile, spare) for tile, spare in (new_tiles(2, self.n_scores) for _ in self.shares)]
-        self._column_squares: np.ndarray | None = None
-        self._scored_coef: np.ndarray | None = None  # what `_scores` belongs to
+        self.summing_shares = matrix.summing_shares(n_threads, self.n_scores)
+        self._scores = Scores(matrix, self.n_scores, len(self.shares))
+        self._tiles, self._sweep = self._scores.tiles, self._scores.sweep
 
     @property
     def pass_flops(self) -> float:
@@ -75,42 +52,9 @@ class MemoryLoss:
         return (per_entry * self.matrix.n_entries + 1000 * self.matrix.n_rows) * -(-self.n_scores // 8)
 
     @cached_property
-    def _sums(self) -> _Sums:
-        return _Sums(self.extent, len(self._summing_shares))
-
-    def _new_rows(self, count: int) -> np.ndarray:
-        return np.empty(count if self.n_scores == 1 else (count, self.n_scores))
-
-    @cached_property
-    def _scores(self) -> np.ndarray:
-        """Every row's latest scores, or no row's if they would take too much memory."""
-        fits = 8 * self.matrix.n_rows * self.n_scores <= max(_SCORE_CACHE_BYTES, self.matrix.nbytes)
-        return self._new_rows(self.matrix.n_rows * fits)
-
-    def _fill_scores(
-        self, coef: np.ndarray, share: Share, out: np.ndarray, start: int, stop: int
-    ) -> np.ndarray:
-        passes.compute_scores(
-            self.matrix.rows, *weights_and_intercept(coef), self._tiles[share.index][0], out, start, stop
-        )
-        return out
-
-    def _sweep(
-        self, coef: np.ndarray, shares: list[Share], step: Callable[[Share, np.ndarray, int, int], Any]
-    ) -> list[Any]:
-        """Return `step(share, scores, start, stop)` for every chunk of rows, with its scores at `coef`."""
-        stored = self._scores
-        known, self._scored_coef = self._scored_coef is coef and len(stored), None
-
-        def visit(share: Share, start: int, stop: int) -> Any:
-            scores = self._new_rows(stop - start) if len(stored) == 0 else stored[start:stop]
-            return step(
-                share, scores if known else self._fill_scores(coef, share, scores, start, stop), start, stop
-            )
-
-        results = threads.run(lambda share: [visit(share, *chunk) for chunk in share], shares)
-        self._scored_coef = coef
-        return [result for part in results for result in part]
+    def sums(self) -> Sums:
+        """Where gradients are added up. Losses of the same columns may share them."""
+        return Sums(self.matrix.n_columns, self.n_scores, len(self.summing_shares))
 
     def value(self, weights: np.ndarray, intercept: np.ndarray) -> float:
         """The loss alone, for coefficients as the kernels take them. Softmax works in their precision."""
@@ -118,7 +62,7 @@ class MemoryLoss:
 
         def add(share: Share) -> float:
             tile = new_tiles(1, self.n_scores, dtype)[0]
-            return self._accumulate(share, weights, intercept, tile, None, self._new_rows(0))
+            return self._accumulate(share, weights, intercept, tile, None, self._scores.new_rows(0))
 
         return sum(threads.run(add, self.shares))
 
@@ -128,19 +72,45 @@ class MemoryLoss:
         return sum(add(*data, *arguments, *chunk) for chunk in share)
 
     def value_and_gradient(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
-        (weights, intercept), sums, scores = weights_and_intercept(coef), self._sums, self._scores
+        return self._add_up(coef, self.sums, [tile for tile, _ in self._tiles])
+
+    @cached_property
+    def has_rough_pass(self) -> bool:
+        """float32 halves the arithmetic once the classes overflow a vector, and spares converting float32 X."""
+        is_quicker = self.n_scores > padded(1) or (
+            self.n_scores > 1 and self.matrix.source.dtype == np.float32
+        )
+        return is_quicker and self.pass_flops >= _ROUGH_FLOPS and self._longest_row <= _FLOAT32_SAFE
+
+    @cached_property
+    def _longest_row(self) -> float:
+        return float(self.matrix.squared_norms.max() + 1) ** 0.5
+
+    @cached_property
+    def _rough_sums(self) -> Sums:
+        return Sums(self.matrix.n_columns, self.n_scores, len(self.summing_shares), np.float32)
+
+    def rough_value_and_gradient(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
+        if not self._longest_row * np.linalg.norm(coef, axis=0).max() <= _ROUGH_SCORES:
+            return self.value_and_gradient(coef)
+        tiles = [new_tiles(1, self.n_scores, np.float32)[0] for _ in self.summing_shares]
+        return self._add_up(coef, self._rough_sums, tiles)
+
+    def _add_up(self, coef: np.ndarray, sums: Sums, tiles: list[np.ndarray]) -> tuple[float, np.ndarray]:
+        weights, intercept = weights_and_intercept(coef.astype(tiles[0].dtype, copy=False))
+        scores, self._scores.owner = self._scores.stored, None
 
         def add(share: Share) -> float:
-            tile = self._tiles[share.index][0]
-            return self._accumulate(share, weights, intercept, tile, sums.own[share.index], scores)
+            return self._accumulate(
+                share, weights, intercept, tiles[share.index], sums.own[share.index], scores
+            )
 
-        self._scored_coef = None
-        value = sum(threads.run(add, self._summing_shares))
-        self._scored_coef = coef
+        value = sum(threads.run(add, self.summing_shares))
+        self._scores.owner = coef
         return value, sums.drain()
 
     def hessian_product(self, coef: np.ndarray, direction: np.ndarray) -> np.ndarray:
-        data, sums = (self.matrix.rows, self.labels, self.weight, self.n_classes), self._sums
+        data, sums = (self.matrix.rows, self.labels, self.weight, self.n_classes), self.sums
 
         def add(share: Share, scores: np.ndarray, start: int, stop: int) -> None:
             scratch = (*self._tiles[share.index], sums.own[share.index])
@@ -148,29 +118,53 @@ class MemoryLoss:
                 *data, scores, *weights_and_intercept(direction), *scratch, start, stop
             )
 
-        self._sweep(coef, self._summing_shares, add)
+        self._sweep(coef, self.summing_shares, add)
         return sums.drain()
 
-    def moments(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sums, squares = self._sums, _Sums(self.extent, len(self._summing_shares))
+    def damp(self, coef: np.ndarray, step: np.ndarray, length: float, barrier: float, again: bool) -> None:
+        self._scores.damp(coef, self.shares, step, length, barrier, again)
+
+    def _curvatures(
+        self, share: Share, scores: np.ndarray, start: int, as_factors: bool = False
+    ) -> np.ndarray:
+        out, tile = np.empty_like(scores), self._tiles[share.index][0]
+        gram.compute_curvatures(self.weight, self.n_classes, scores, as_factors, tile, out, start)
+        return out
+
+    def _grouped_curvatures(
+        self, share: Share, scores: np.ndarray, start: int, groups: np.ndarray | None
+    ) -> np.ndarray:
+        h = self._curvatures(share, scores, start)
+        if groups is None:
+            return h
+        factors = self._curvatures(share, scores, start, as_factors=True)
+        return np.hstack([h, (factors @ groups) * (factors @ (1 - groups))])
+
+    def confusion(self, coef: np.ndarray) -> np.ndarray:
+        def add(share: Share, scores: np.ndarray, start: int, stop: int) -> np.ndarray:
+            factors = self._curvatures(share, scores, start, as_factors=True)
+            return factors.T @ factors
+
+        return reduce(np.add, self._sweep(coef, self.shares, add))
+
+    def moments(self, coef: np.ndarray, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        width = self.n_scores + (0 if groups is None else groups.shape[1])
+        shape = (self.matrix.n_columns, width, len(self.summing_shares))
+        sums, squares = self.sums if groups is None else Sums(*shape), Sums(*shape)
 
         def add(share: Share, scores: np.ndarray, start: int, stop: int) -> None:
-            scratch = (self._tiles[share.index][0], sums.own[share.index], squares.own[share.index])
-            passes.accumulate_moments(
-                self.matrix.rows, self.weight, self.n_classes, scores, *scratch, start, stop
-            )
+            h = self._grouped_curvatures(share, scores, start, groups)
+            scratch = (new_tiles(1, width)[0], sums.own[share.index], squares.own[share.index])
+            passes.accumulate_moments(self.matrix.rows, h, *scratch, start, stop)
 
-        self._sweep(coef, self._summing_shares, add)
-        first, second = sums.drain(), squares.drain()
-        if self._column_squares is None:
-            self._column_squares = second.sum(axis=1)
-        return first, second
+        self._sweep(coef, self.summing_shares, add)
+        return sums.drain(), squares.drain()
 
     def overdraft(self, coef: np.ndarray, step: np.ndarray) -> float:
         data = (self.labels, self.weight, self.matrix.squared_norms, self.n_classes)
 
         def add(share: Share, scores: np.ndarray, start: int, stop: int) -> float:
-            changes = self._fill_scores(step, share, np.empty_like(scores), start, stop)
+            changes = self._scores.compute(step, share, start, stop)
             return passes.total_overdraft(
                 *data, scores, changes, TRUSTED_SHARE, *self._tiles[share.index], start, stop
             )
@@ -187,51 +181,20 @@ class MemoryLoss:
 
         self._sweep(coef, self.shares, fill)
 
-    def _gram(
-        self, rows: np.ndarray, factors: np.ndarray, columns: np.ndarray, centre: np.ndarray, dtype: Any
-    ) -> np.ndarray:
-        """A.T @ A for the rows A that `gram.gather_rows` describes."""
-        slots = columns
-        if len(columns) < self.matrix.n_columns:
-            slots = np.full(self.matrix.n_columns, len(columns))
-            slots[columns] = np.arange(len(columns))
-        width = factors.shape[1] * (len(columns) + 1)
-        step = max(_FEWEST_GATHERED // width, min(2 * width, _MOST_GATHERED // width))
-        block, row = (
-            np.empty((min(step, len(rows)), factors.shape[1], len(columns) + 1), dtype),
-            np.empty(len(columns) + 1),
-        )
-        result = None
-        for start in range(0, max(len(rows), 1), step):
-            threads.checkpoint()
-            part = slice(start, start + step)
-            gram.gather_rows(self.matrix.rows, rows[part], factors[part], columns, slots, centre, row, block)
-            gathered = block[: len(rows[part])].reshape(-1, width)
-            product = gathered.T @ gathered
-            result = product if result is None else np.add(result, product, out=result)
-        assert result is not None
-        return result
-
     def hessian(self, coef: np.ndarray, centre: np.ndarray) -> np.ndarray:
         n_scores, columns = self.n_scores, np.arange(self.matrix.n_columns)
         totals: dict[int, np.ndarray] = {}
 
         def add(share: Share, scores: np.ndarray, start: int, stop: int) -> None:
-            factors = np.empty_like(scores)
-            gram.hessian_factors(
-                self.weight, self.n_classes, scores, self._tiles[share.index][0], factors, start, stop
-            )
-            part = self._gram(
-                np.arange(start, stop), factors.reshape(-1, n_scores), columns, centre, np.float64
-            )
+            factors = self._curvatures(share, scores, start, as_factors=True).reshape(-1, n_scores)
+            part = gram_matrix(self.matrix, np.arange(start, stop), factors, columns, centre, np.float64)
             totals[share.index] = totals[share.index] + part if share.index in totals else part
 
-        most_threads = max(2, max(_SCORE_CACHE_BYTES, self.matrix.nbytes) // (24 * coef.size**2))
-        self._sweep(
-            coef,
-            self.shares if len(self.shares) <= most_threads else self.matrix.shares(most_threads, n_scores),
-            add,
+        most_threads = max(2, max(ALLOWANCE_BYTES, self.matrix.nbytes) // (24 * coef.size**2))
+        shares = (
+            self.shares if len(self.shares) <= most_threads else self.matrix.shares(most_threads, n_scores)
         )
+        self._sweep(coef, shares, add)
         hessian = reduce(np.add, (totals[index] for index in sorted(totals))).reshape(2 * coef.shape[::-1])
         if n_scores > 1:
             # Each row of blocks sums to zero, which gives the diagonal ones without cancellation.
@@ -241,48 +204,23 @@ class MemoryLoss:
             np.negative(hessian, out=hessian)
         return hessian
 
-    @cached_property
-    def _rarity(self) -> np.ndarray:
-        """About 1 for most rows, and large for those that a rare column depends on, which a sample must not miss."""
-        rarity = np.ones(self.matrix.n_rows)
-        if self._column_squares is not None:
-            squares, curvature = self._column_squares[:-1], self._column_squares[-1]
-            shares = np.divide(
-                curvature / len(squares), squares, np.zeros(len(squares)), where=squares > 1e-280
-            )
-
-            def measure(share: Share) -> None:
-                for chunk in share:
-                    gram.measure_rarity(self.matrix.rows, shares, rarity, *chunk)
-
-            threads.run(measure, self.shares)
-        return rarity
-
     def sampled_blocks(
-        self, coef: np.ndarray, columns: np.ndarray, centres: np.ndarray, rates: np.ndarray, dtype: Any
+        self,
+        coef: np.ndarray,
+        groups: np.ndarray | None,
+        columns: np.ndarray,
+        centres: np.ndarray,
+        rates: np.ndarray,
+        dtype: Any,
     ) -> list[np.ndarray]:
-        rarity = self._rarity
+        all_rates = np.zeros((self.matrix.n_columns + 1, len(centres)))
+        all_rates[np.append(columns, -1)] = rates
 
         def sample(share: Share, scores: np.ndarray, start: int, stop: int) -> np.ndarray:
-            picks, tile = np.empty((scores.size, 3)), self._tiles[share.index][0]
-            count = gram.sample_rows(
-                self.weight, rarity, self.n_classes, scores, rates, self.seed, tile, picks, start, stop
-            )
-            return picks[:count].copy()
+            h = self._grouped_curvatures(share, scores, start, groups)
+            picks = np.empty((h.size, 3))
+            chances = (h, *weights_and_intercept(all_rates), self.seed, new_tiles(1, len(centres))[0])
+            return picks[: gram.sample_rows(self.matrix.rows, *chances, picks, start, stop)].copy()
 
         picks = np.concatenate(self._sweep(coef, self.shares, sample))
-        picks = picks[picks[:, 1].argsort(kind="stable")]
-        bounds = picks[:, 1].searchsorted(np.arange(self.n_scores + 1))
-        n_threads = max(1, min(self.n_threads, int(len(picks) * len(columns) ** 2 / _GRAM_THREAD_FLOPS)))
-
-        def block(score: int) -> np.ndarray:
-            own = picks[bounds[score] : bounds[score + 1]]
-            rows, factors = own[:, 0].astype(np.intp), own[:, 2:].copy()
-
-            def part(span: tuple[int, int]) -> np.ndarray:
-                return self._gram(rows[slice(*span)], factors[slice(*span)], columns, centres[score], dtype)
-
-            spans = threads.split(len(rows), n_threads // self.n_scores, len(columns))
-            return reduce(np.add, threads.run(part, spans))[:-1, :-1]
-
-        return threads.run_each(block, range(self.n_scores), n_threads)
+        return sampled_grams(self.matrix, picks, columns, centres, dtype, self.n_threads)

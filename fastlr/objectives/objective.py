@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy.linalg.blas import dasum
 
+from fastlr.objectives.vectors import add_scaled
+
 # A Newton step is trusted while it takes away less than this share of each probability.
 TRUSTED_SHARE = 0.6
 
@@ -33,6 +35,7 @@ class Loss(Protocol):
     """The weighted loss of some rows. Each method returns a sum over them, so that parts add up."""
 
     extent: Extent
+    n_threads: int  # that this process may use
 
     @property
     def pass_flops(self) -> float:
@@ -41,21 +44,46 @@ class Loss(Protocol):
     def value_and_gradient(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
         """The loss and a new array holding its gradient."""
 
+    @property
+    def has_rough_pass(self) -> bool:
+        """Whether `rough_value_and_gradient` is the quicker."""
+
+    def rough_value_and_gradient(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
+        """`value_and_gradient` to a few digits: enough to steer by, but not to stop on."""
+
     def hessian_product(self, coef: np.ndarray, direction: np.ndarray) -> np.ndarray:
         """The Hessian at `coef` times `direction`."""
 
-    def moments(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """sum_i h_i x_i and sum_i h_i x_i^2, shaped like `coef`, where h is the curvature in each score."""
+    def damp(self, coef: np.ndarray, step: np.ndarray, length: float, barrier: float, again: bool) -> None:
+        """Add curvature at `coef`, which `length` times the Newton `step` reached; see `kernels.damping`.
+
+        Every Hessian at these coefficients then includes it. `again` says that the step's own Hessian did.
+        """
+
+    def confusion(self, coef: np.ndarray) -> np.ndarray:
+        """sum_i weight_i p_i p_i', for softmax's probabilities."""
+
+    def moments(self, coef: np.ndarray, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """sum_i h_i x_i and sum_i h_i x_i^2, shaped like `coef`, where h is the curvature in each score.
+
+        Each column of `groups` marks some classes, and adds a column for moving their scores together.
+        """
 
     def hessian(self, coef: np.ndarray, centre: np.ndarray) -> np.ndarray:
         """The whole Hessian for the columns [X - centre, 1], as (scores, columns + 1, scores, columns + 1)."""
 
     def sampled_blocks(
-        self, coef: np.ndarray, columns: np.ndarray, centres: np.ndarray, rates: np.ndarray, dtype: Any
+        self,
+        coef: np.ndarray,
+        groups: np.ndarray | None,
+        columns: np.ndarray,
+        centres: np.ndarray,
+        rates: np.ndarray,
+        dtype: Any,
     ) -> list[np.ndarray]:
-        """Estimate each score's own Hessian block for the columns X[:, columns] - centres[score].
+        """Estimate the Hessian block of each score, then each group, for X[:, columns] - centres[block].
 
-        A row is sampled with a chance of about rates[score] times its curvature.
+        A row's chance to be sampled is its curvature times [x[columns]^2, 1] @ rates[:, block].
         """
 
     def overdraft(self, coef: np.ndarray, step: np.ndarray) -> float:
@@ -78,6 +106,7 @@ class Objective:
     l2: float
     fit_intercept: bool
     l1: float = 0.0
+    is_rough: bool = False
 
     def origin_intercept(self) -> np.ndarray:
         """The best intercept when X is ignored."""
@@ -104,7 +133,8 @@ class Objective:
         return squares + self.l1 * dasum(w.ravel()) if self.l1 and w.size else squares
 
     def evaluate(self, coef: np.ndarray) -> Point:
-        loss, gradient = self.loss.value_and_gradient(coef)
+        measure = self.loss.rough_value_and_gradient if self.is_rough else self.loss.value_and_gradient
+        loss, gradient = measure(coef)
         return Point(coef, loss + self.penalty(coef[:-1]), self._add_penalty(gradient, coef))
 
     def hessian_product(self, coef: np.ndarray, direction: np.ndarray) -> np.ndarray:
@@ -112,7 +142,7 @@ class Objective:
 
     def _add_penalty(self, derivative: np.ndarray, coef: np.ndarray) -> np.ndarray:
         if self.l2:
-            derivative[:-1] += self.l2 * coef[:-1]
+            add_scaled(derivative[:-1], self.l2, coef[:-1], self.loss.n_threads)
         if not self.fit_intercept:
             derivative[-1] = 0
         return derivative

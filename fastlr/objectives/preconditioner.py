@@ -1,25 +1,35 @@
 """An approximate inverse Hessian that undoes the columns' offsets, scales and correlations.
 
-Each score is treated alone. Columns are centred implicitly, which separates them from the intercept. The
-columns with the most curvature get a dense block, estimated from sampled rows; the rest get its diagonal.
+Each score is treated alone, as is each isolated group of classes. The columns with the most curvature get a
+dense block, estimated from sampled rows; the rest get only their diagonal.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fastlr.kernels.vectors import remove_means
 from fastlr.objectives.cholesky import CONSTANT_BELOW, CONSTANT_CURVATURE, DISTRUST, Cholesky
-from fastlr.objectives.duality import LEAST_CURVATURE, VARIANCE_ROUNDING
+from fastlr.objectives.diagonal import Diagonal
+from fastlr.objectives.duality import VARIANCE_ROUNDING
+from fastlr.objectives.groups import isolated_groups
 from fastlr.objectives.objective import Objective
+from fastlr.objectives.vectors import by_rows
 
 _ROWS_PER_COLUMN = 8  # sampled for each column of a block: more are more exact, and slower to multiply
 _LEAST_ROWS = 2000  # over all scores
+_SHARED_SAMPLES = 2  # a block that serves every score is worth this many times the rows
 _FREE_FLOPS = 2e8  # a millisecond or two, which any problem may spend on its blocks
 _FREE_BYTES = 1 << 23  # likewise for memory; beyond it, blocks take at most a fraction of X
 _SHARE_OF_X = 1 / 8
 _WHOLE_BYTES = 1 << 28  # blocks that cover every column are worth more
 _WIDEST_BLOCK = 4096
+_LEAST_SQUARES = 1e-280
 _FLOAT32_RANGE = 1e30
+# Among many rare columns, most directions have only the penalty's curvature. Dividing each column by its own
+# would spread that one eigenvalue over many, so the penalty counts this many times outside the blocks.
+_RIDGE = 30
 
 
 class Preconditioner:
@@ -28,80 +38,74 @@ class Preconditioner:
     def __init__(
         self, objective: Objective, coef: np.ndarray, passes: float, dtype: Any = np.float64
     ) -> None:
-        self._l2 = objective.l2
-        sums, squares = objective.loss.moments(coef)
-        curvature, squares = np.maximum(sums[-1], LEAST_CURVATURE), squares[:-1]
-        self._centre = sums[:-1] * (objective.fit_intercept / curvature)
-        self._intercept_inverse = objective.fit_intercept / curvature
-        variance = squares - self._centre * sums[:-1]
-        diagonal = np.maximum(variance, VARIANCE_ROUNDING * squares) + self._l2
-        self._inverse = 1 / np.where(diagonal > np.finfo(float).tiny, diagonal, np.inf)
+        self._objective, self.dtype = objective, dtype
+        # Where X is still ignored, every score's block is the same but for a factor.
+        are_alike = coef.shape[1] > 1 and not coef[:-1].any()
+        has_groups = len(coef) <= _WIDEST_BLOCK and not are_alike
+        self._groups = isolated_groups(objective.loss, coef) if has_groups else None
+        self.diagonal = diagonal = Diagonal(objective, coef, self._groups)
+        self.duality_gap = diagonal.duality_gap
 
         # Columns that the penalty dominates gain nothing from a block.
-        heaviness = squares.sum(axis=1)
-        columns, width = np.flatnonzero(heaviness > self._l2 / 10), block_width(objective, passes)
+        heaviness = diagonal.squares.sum(axis=1)
+        columns, width = np.flatnonzero(heaviness > objective.l2 / 10), block_width(objective, passes)
         self.is_complete = len(columns) <= width  # whether it knows the curvature in every direction
         if not self.is_complete:
             columns = np.sort(columns[np.argpartition(-heaviness[columns], width)[:width]])
-        self._columns, self._huge = columns, columns[diagonal[columns].max(axis=1) > 4 * DISTRUST * self._l2]
-        self._blocks: list[Cholesky] = []
-        self.dtype = dtype
-        if len(columns) == 0:
-            return
-        raw, centres = squares[columns].T, self._centre[columns].T.copy()
+        self._columns, self._inverse = columns, diagonal.inverse(1 if self.is_complete else _RIDGE)
+        self._inverse[columns] = 0
+        self._huge = columns[diagonal.variance[columns].max(axis=1) > 4 * DISTRUST * objective.l2]
+        self._blocks = self._factorise(coef, are_alike) if len(columns) else []
+        self.is_complete &= all(block.is_resolved for block in self._blocks)
+
+    def _factorise(self, coef: np.ndarray, are_alike: bool) -> list[Cholesky]:
+        diagonal, columns = self.diagonal, self._columns
+        raw, centres = diagonal.squares[columns].T, diagonal.centre[columns].T.copy()
         # A sample can miss a rare column, whose exact variance is known.
-        least = (variance[columns].T - VARIANCE_ROUNDING * raw) / 2
-        rates = max(_ROWS_PER_COLUMN * len(columns), _LEAST_ROWS / len(curvature)) / curvature
+        least = (diagonal.variance[columns].T - VARIANCE_ROUNDING * raw) / 2
+        # Half of a sample goes by curvature. Half goes by share of each column, or rare ones would be missed.
+        shares = len(columns) * np.maximum(raw.T + diagonal.l2, _LEAST_SQUARES)
+        n_sampled = max(_ROWS_PER_COLUMN * len(columns), _LEAST_ROWS / len(raw))
+        rates = n_sampled / 2 / np.vstack([shares, diagonal.total])
+        model = diagonal.total.argmax()
+        if are_alike:
+            rates *= min(len(raw), _SHARED_SAMPLES) * (np.arange(len(raw)) == model)
 
-        def factorise(score: int, block: np.ndarray) -> Cholesky:
-            own = np.maximum(block.diagonal(), least[score])
-            own += (own <= CONSTANT_BELOW * raw[score]) * CONSTANT_CURVATURE * raw[score]
-            return Cholesky(block, own + self._l2)
+        def factorise(index: int, block: np.ndarray) -> Cholesky:
+            own = np.maximum(block.diagonal(), least[index])
+            own += (own <= CONSTANT_BELOW * raw[index]) * CONSTANT_CURVATURE * raw[index]
+            return Cholesky(block, own + diagonal.l2[index])
 
-        if not 1 / _FLOAT32_RANGE < self._l2 + raw.min() <= self._l2 + raw.max() < _FLOAT32_RANGE:
+        if not 1 / _FLOAT32_RANGE < diagonal.l2[0] + raw.min() <= diagonal.l2[0] + raw.max() < _FLOAT32_RANGE:
             self.dtype = np.float64
         while True:
-            blocks = objective.loss.sampled_blocks(coef, columns, centres, rates, self.dtype)
-            self._blocks = [factorise(score, blocks.pop(0)) for score in range(len(blocks))]
-            is_resolved = all(block.is_resolved for block in self._blocks)
-            if is_resolved or self.dtype == np.float64:
-                break
+            grams = self._objective.loss.sampled_blocks(
+                coef, self._groups, columns, centres, rates, self.dtype
+            )
+            if are_alike:
+                grams = [grams[model] * float(total / diagonal.total[model]) for total in diagonal.total]
+            blocks = [factorise(index, grams.pop(0)) for index in range(len(grams))]
+            if self.dtype == np.float64 or all(block.is_resolved for block in blocks):
+                return blocks
             self.dtype = np.float64
-        self.is_complete &= is_resolved
 
     def apply(self, gradient: np.ndarray) -> np.ndarray:
         """The approximate inverse Hessian times `gradient`."""
-        result = self._solve_each_score(gradient)
-        if result.shape[1] > 1:  # adding one vector to every class changes no probability
-            result -= result.mean(axis=1, keepdims=True)
-        return result
+        step = self._solve(gradient)
+        if step.shape[1] > 1:  # adding one vector to every class changes no probability
+            by_rows(partial(remove_means, step), step.shape, self._objective.loss.n_threads)
+        return step
 
-    def _solve_each_score(self, gradient: np.ndarray) -> np.ndarray:
-        result = np.empty_like(gradient)
-        centred = gradient[:-1] - self._centre * gradient[-1]
-        np.multiply(centred, self._inverse, out=result[:-1])
+    def _solve(self, gradient: np.ndarray) -> np.ndarray:
+        n_scores, groups = gradient.shape[1], self._groups
+        if groups is not None:
+            gradient = np.hstack([gradient, gradient @ groups])
+        step = self.diagonal.solve(gradient, self._inverse)
         if self._blocks:
-            parts = zip(self._blocks, centred[self._columns].T, strict=True)
-            result[self._columns] = np.transpose([block.solve(part) for block, part in parts])
-        result[-1] = gradient[-1] * self._intercept_inverse - np.einsum("jk,jk->k", self._centre, result[:-1])
-        return result
-
-    def overstatement(self, fresh: "Preconditioner") -> float:
-        """The largest factor by which a coefficient's curvature has fallen since this one was built."""
-        return float(np.max(fresh._inverse / np.where(self._inverse > 0, self._inverse, np.inf)))
-
-    def best_single_gain(self, gradient: np.ndarray) -> float:
-        """The most that moving one centred coefficient would gain."""
-        return float(np.max((gradient[:-1] - self._centre * gradient[-1]) ** 2 * self._inverse)) / 2
-
-    def duality_gap(self, gradient: np.ndarray) -> float:
-        """Bound the decrease that `gradient` allows, from the penalty's curvature alone."""
-        if not self._l2:
-            return np.inf
-        centred = gradient[:-1] - self._centre * gradient[-1]
-        return float(np.vdot(centred, centred)) / (2 * self._l2) + float(
-            gradient[-1] ** 2 @ self._intercept_inverse
-        )
+            parts = zip(self._blocks, self.diagonal.centred(gradient, self._columns).T, strict=True)
+            step[self._columns] = solved = np.transpose([block.solve(part) for block, part in parts])
+            step[-1] -= np.einsum("jk,jk->k", self.diagonal.centre[self._columns], solved)
+        return step if groups is None else step[:, :n_scores] + step[:, n_scores:] @ groups.T
 
     def decrement_bound(self, gradient: np.ndarray, size: float) -> float:
         """Bound the true decrement of `gradient`, given size = gradient . apply(gradient).
@@ -110,21 +114,18 @@ class Preconditioner:
         preconditioner, as every column does when there is no penalty.
         """
         bound = min(DISTRUST * abs(size), 2 * self.duality_gap(gradient))
-        if self._l2 and len(self._huge):
+        if self._objective.l2 and len(self._huge):
             huge = np.zeros_like(gradient)
-            huge[self._huge] = gradient[self._huge] - self._centre[self._huge] * gradient[-1]
-            bound = min(
-                bound,
-                4 * self.duality_gap(gradient - huge)
-                + 2 * DISTRUST * np.vdot(huge, self._solve_each_score(huge)),
-            )
+            huge[self._huge] = self.diagonal.centred(gradient, self._huge)
+            own = 2 * DISTRUST * np.vdot(huge, self._solve(huge))
+            bound = min(bound, 4 * self.duality_gap(gradient - huge) + own)
         return float(bound)
 
 
 def block_width(objective: Objective, passes: float) -> int:
     """How many columns the dense blocks can have, within memory and the time of `passes` gradients."""
     extent = objective.loss.extent
-    flops = (_FREE_FLOPS * (passes > 0) + passes * objective.loss.pass_flops) / extent.n_scores
+    flops = (_FREE_FLOPS + passes * objective.loss.pass_flops) / extent.n_scores
     by_time = max(
         (flops / (_ROWS_PER_COLUMN + 1)) ** (1 / 3), min((flops / extent.n_rows) ** 0.5, flops ** (1 / 3))
     )

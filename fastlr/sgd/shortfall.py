@@ -9,8 +9,9 @@ from fastlr.data.labels import Targets
 from fastlr.data.matrix import CheckedMatrix
 from fastlr.fitting.settings import Settings
 from fastlr.fitting.training import train_checked
-from fastlr.objectives.memory import MemoryLoss, weights_and_intercept
+from fastlr.objectives.memory import MemoryLoss
 from fastlr.objectives.objective import Objective
+from fastlr.objectives.scores import weights_and_intercept
 from fastlr.sgd.descent import STRONGEST_PENALTY
 from fastlr.sgd.settings import SGDSettings
 

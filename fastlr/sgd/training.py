@@ -8,7 +8,8 @@ import numpy as np
 from fastlr import threads
 from fastlr.data.labels import Targets
 from fastlr.data.matrix import CheckedMatrix
-from fastlr.objectives.memory import MemoryLoss, weights_and_intercept
+from fastlr.objectives.memory import MemoryLoss
+from fastlr.objectives.scores import weights_and_intercept
 from fastlr.sgd.descent import Descent
 from fastlr.sgd.epochs import Epochs
 from fastlr.sgd.narrowing import Narrowing, is_wide

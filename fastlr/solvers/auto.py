@@ -95,8 +95,5 @@ def solve(
         solution = quasi_newton.solve(objective, point, progress, _quasi_newton_steps(objective))
         if solution.ending is Ending.CONVERGED or not progress.iterations_left:
             return solution
-        point, passes = (
-            objective.evaluate(solution.coef),
-            max(quasi_newton.BUILD_PASSES, len(progress.history)),
-        )
+        point, passes = objective.evaluate(solution.coef), 2 * quasi_newton.BUILD_PASSES
     return newton.solve(objective, point, progress, passes)

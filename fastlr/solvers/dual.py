@@ -19,6 +19,7 @@ from fastlr.kernels.simd import aligned_zeros, padded, private_zeros
 from fastlr.kernels.tiles import new_tiles, sums_shape
 from fastlr.objectives.memory import MemoryLoss
 from fastlr.objectives.objective import Objective, Point
+from fastlr.objectives.vectors import by_rows
 from fastlr.solvers.progress import Ending, Progress, Solution, relative_gap
 
 NAME = "dual"
@@ -190,8 +191,11 @@ class _Ascent:
         n_columns, n_scores = self.loss.matrix.n_columns, self.loss.n_scores
         source = coef.reshape(len(coef), -1)[:, :n_scores]
         result = np.empty((n_columns + 1, n_scores))
-        parts = threads.split(n_columns, self.loss.n_threads, _MERGED_PER_THREAD // n_scores)
-        threads.run(lambda part: np.copyto(result[slice(*part)], source[slice(*part)]), parts)
+        by_rows(
+            lambda start, stop: np.copyto(result[start:stop], source[start:stop]),
+            (n_columns, n_scores),
+            self.loss.n_threads,
+        )
         result[-1] = source[-1]
         return result
 

@@ -9,7 +9,9 @@ from fastlr.objectives.objective import Objective, Point
 
 _SUFFICIENT_DECREASE = 1e-4
 _ROUNDING = 1e-14  # an increase this small, relative, is noise
+_BLUR = 1e-8  # as may be one this large, where huge columns cancel
 _MAX_TRIALS = 40
+_STEEP_AFTER_CUT = 0.5  # a step that was cut is lengthened until it feels what cut it
 _MOST_PROMISED = 100  # times the objective: a steeper step has lost its curvature, and is shortened first
 
 Trial = TypeVar("Trial")
@@ -30,14 +32,21 @@ def backtrack(
     return None
 
 
-def search(objective: Objective, point: Point, direction: np.ndarray, steep: float) -> Point | None:
+def search(
+    objective: Objective, point: Point, direction: np.ndarray, steep: float, by_slope: bool = False
+) -> Point | None:
     """Return a point that is no higher along `direction`, or None if there is none.
 
-    The step doubles for as long as `steep` times the first slope remains.
+    The step doubles for as long as `steep` times the first slope remains. `by_slope` is for a decrease
+    that rounding may hide: the objective is convex, so a slope that is still negative proves it.
     """
 
     def attempt(length: float) -> tuple[float, Point]:
         reached = objective.evaluate(point.coef + length * direction)
+        if by_slope:
+            ceiling = point.value + length * float(np.vdot(reached.gradient, direction))
+            if ceiling < reached.value <= point.value * (1 + _BLUR):
+                reached = reached._replace(value=ceiling)
         return reached.value, reached
 
     slope = float(np.vdot(point.gradient, direction))
@@ -47,9 +56,10 @@ def search(objective: Objective, point: Point, direction: np.ndarray, steep: flo
     if found is None:
         return None
     length, trial = found
-    while 1 <= length < 2**_MAX_TRIALS and np.vdot(trial.gradient, direction) < steep * slope:
+    longest, steep = (2.0**_MAX_TRIALS, steep) if length == 1 else (0.5, _STEEP_AFTER_CUT)
+    while length < longest and np.vdot(trial.gradient, direction) < steep * slope:
         length *= 2
-        further = objective.evaluate(point.coef + length * direction)
+        further = attempt(length)[1]
         if not further.value < trial.value:
             break
         trial = further

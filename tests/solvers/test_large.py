@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 from fastlr import LogisticRegression
 from fastlr.data import matrix
 from fastlr.datasets import make_sparse_problem
-from fastlr.objectives import memory
+from fastlr.objectives import scores
 from fastlr.solvers import auto
 from tests.reference import assert_optimal, gaussian_problem, logits
 
@@ -105,7 +105,7 @@ def test_csr_is_not_copied(pointer_type):
 
 def test_many_classes_need_no_rows_by_classes_array(monkeypatch):
     monkeypatch.setattr(auto, "_DUAL_BYTES", 0)
-    monkeypatch.setattr(memory, "_SCORE_CACHE_BYTES", 0)
+    monkeypatch.setattr(scores, "ALLOWANCE_BYTES", 0)
     monkeypatch.setattr(matrix, "_CHUNK_SCORES", 1 << 14)
     X, y = make_sparse_problem(20_000, 20, 3, n_classes=400)
     assert peak_bytes(lambda: LogisticRegression().fit(X, y).predict(X)) < 20_000 * 400

@@ -7,8 +7,9 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wi
 from sklearn.exceptions import ConvergenceWarning
 
 from fastlr import LogisticRegression
+from fastlr.objectives import memory
 from fastlr.solvers import newton
-from tests.reference import assert_optimal, count_problem, gaussian_problem
+from tests.reference import assert_optimal, count_problem, gaussian_problem, objective
 
 
 def unscaled(rng, X, y):
@@ -164,3 +165,38 @@ def test_an_outlier_in_a_correlated_column_does_not_freeze_it(seed):
     X = 0.01 * X + np.random.default_rng(seed + 9).normal(size=(2000, 1))
     X[np.flatnonzero(y == seed % 3)[:2], 0] = 1e6
     assert_optimal(LogisticRegression(1e4, solver="quasi-newton").fit(X, y), X, y, 1e4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_sentinel_is_seen_through_the_rounding_of_cancelling_times(seed):
+    rng = np.random.default_rng(seed)
+    X, y = gaussian_problem(seed, 400, 8)
+    X[:, 2:] = 0.05 * X[:, 2:] + rng.normal(size=(400, 1))
+    X[:, 0] = 1.7e9 + rng.uniform(0, 3e7, 400)
+    X[:, 1] = X[:, 0] + 100 * (rng.normal(size=400) + y)
+    sentinels = np.flatnonzero(y)[:2]
+    X[sentinels, 5] = 999_999_999
+    fit = LogisticRegression(100).fit(X, y)
+    # Without those two rows the optimum is easy to find. It is also theirs if it predicts them.
+    X_rest, y_rest = np.delete(X, sentinels, axis=0), np.delete(y, sentinels)
+    rest = LogisticRegression(100, tol=1e-6).fit(X_rest, y_rest)
+    reachable = objective(rest.coef_, rest.intercept_, X, y, 100)
+    assert objective(fit.coef_, fit.intercept_, X, y, 100) <= reachable * (1 + 1e-4)
+
+
+@pytest.mark.parametrize("offset", [0.0, 1e7])
+def test_rough_passes_only_steer(offset, monkeypatch):
+    monkeypatch.setattr(memory, "_ROUGH_FLOPS", 0)
+    X, y = gaussian_problem(4, 600, 6, n_classes=11)
+    X[:, 0] += offset
+    assert_optimal(LogisticRegression(solver="quasi-newton", tol=1e-8).fit(X, y), X, y, tol=1e-8)
+
+
+def test_heavy_tails_do_not_keep_newtons_steps_short(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.standard_cauchy(size=(6000, 8))
+    y = (np.arcsinh(X) @ rng.normal(size=(8, 6)) + [4, 2, 0, -4, -6, -8]).argmax(axis=1)
+    damped = LogisticRegression(100, solver="newton").fit(X, y)
+    assert_optimal(damped, X, y, 100)
+    monkeypatch.setattr(newton, "_SHORT", 0)
+    assert damped.n_iter_ < LogisticRegression(100, solver="newton").fit(X, y).n_iter_
