@@ -168,7 +168,7 @@ def add_gradient(
     const int32_t[::1] labels, const double[::1] weight, Py_ssize_t n_classes,
     const double[:, ::1] coef, double[:, ::1] sums, Py_ssize_t start, Py_ssize_t stop,
 ):
-    """As in kernels/gradient.py, for rows that are unchecked. The last rows are the intercept's."""
+    """As `accumulate_loss` in kernels/passes.py, for rows that are unchecked. The last rows are the intercept's."""
     cdef Rows X = as_rows(values, indices, indptr, n_columns, is_all_ones)
     cdef Targets y = Targets(&labels[0], &weight[0], n_classes)
     cdef Coefficients w = Coefficients(<double *>&coef[0, 0], NULL, 1, 0, coef.shape[1])

@@ -1,14 +1,14 @@
 """The kernels that the rest of fastlr uses. `Backend` documents the functions."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastlr.backends.parallel import in_parallel, sum_gradients
-from fastlr.data.matrix import Matrix, Share
-from fastlr.kernels import pointwise, sgd
-from fastlr.kernels.gradient import add_gradient
+from fastlr.data.matrix import Matrix, Share, read_only
+from fastlr.kernels import passes, pointwise, sgd
 from fastlr.kernels.lazy import Iterate
 from fastlr.kernels.simd import padded
 from fastlr.kernels.tiles import new_tiles
@@ -30,18 +30,19 @@ def loss_and_gradient(
     matrix: Matrix, labels: np.ndarray, weight: np.ndarray, coef: np.ndarray, n_threads: int
 ) -> tuple[float, np.ndarray]:
     n_scores = coef.shape[1]
-    arguments = (
+    problem = (
         matrix.rows,
-        matrix.n_columns,
-        labels,
-        weight,
+        read_only(labels),
+        read_only(weight),
         max(2, n_scores),
         *weights_and_intercept(coef),
     )
+    no_scores = np.empty(0 if n_scores == 1 else (0, n_scores))
+    accumulate: Callable[..., float] = passes.accumulate_loss
 
     def add(share: Share, sums: np.ndarray) -> float:
-        scratch = (new_tiles(1, n_scores)[0], sums[:, 0] if n_scores == 1 else sums)
-        return sum(add_gradient(*arguments, *scratch, *chunk) for chunk in share)
+        scratch = (new_tiles(1, n_scores)[0], sums[:, 0] if n_scores == 1 else sums, no_scores)
+        return sum(accumulate(*problem, *scratch, True, *chunk) for chunk in share)
 
     return sum_gradients(add, matrix, n_scores, n_threads)
 

@@ -4,12 +4,15 @@
 scores of the rows from `start` on.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 from fastlr.kernels.jit import kernel
 from fastlr.kernels.losses import loss_and_residuals, overdraft, residual_changes
+from fastlr.kernels.predict import are_finite
+from fastlr.kernels.rows import rows_are_sound
 from fastlr.kernels.tiles import TILE_ROWS, copy_rows, tile_accumulate, tile_scores
 
 
@@ -45,17 +48,23 @@ def accumulate_loss(
     tile: Any,
     sums: Any,
     all_scores: Any,
+    must_check: bool,
     start: int,
     stop: int,
 ) -> float:
     """Return the weighted loss of the rows, and add its gradient to `sums` unless that is None.
 
-    Their scores are kept in all_scores[start:stop], unless that is empty.
+    Their scores are kept in all_scores[start:stop], unless that is empty. With `must_check`, the rows may
+    be unchecked: the loss is NaN at a corrupt row or a score that is not finite.
     """
     loss = 0.0
     for first in range(start, stop, TILE_ROWS):
         end = min(first + TILE_ROWS, stop)
+        if must_check and not rows_are_sound(X, first, end, len(coef)):
+            return math.nan
         tile_scores(X, first, end, coef, intercept, tile)
+        if must_check and not are_finite(tile, end - first):
+            return math.nan
         if len(all_scores):
             copy_rows(tile, 0, all_scores, first, end - first)
         loss += loss_and_residuals(tile, n_classes, labels, weight, first, end - first)

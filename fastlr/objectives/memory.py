@@ -69,7 +69,7 @@ class MemoryLoss:
     def _accumulate(self, share: Share, *arguments: Any) -> float:
         data = (self.matrix.rows, self.labels, self.weight, self.n_classes)
         add: Callable[..., float] = passes.accumulate_loss
-        return sum(add(*data, *arguments, *chunk) for chunk in share)
+        return sum(add(*data, *arguments, False, *chunk) for chunk in share)
 
     def value_and_gradient(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
         return self._add_up(coef, self.sums, [tile for tile, _ in self._tiles])
