@@ -15,6 +15,7 @@ from fastlr.objectives.grams import gram_matrix, sampled_grams
 from fastlr.objectives.objective import TRUSTED_SHARE, Extent
 from fastlr.objectives.scores import ALLOWANCE_BYTES, Scores, weights_and_intercept
 from fastlr.objectives.sums import Sums
+from fastlr.objectives.working_columns import copy_columns
 
 _ROUGH_FLOPS = 2e8  # a cheaper pass does not repay compiling it a second time
 _ROUGH_SCORES = 3e4  # a bound on the terms of a score, above which float32 would blur it
@@ -50,6 +51,10 @@ class MemoryLoss:
     def pass_flops(self) -> float:
         per_entry = 40 if self.matrix.is_dense else 200
         return (per_entry * self.matrix.n_entries + 1000 * self.matrix.n_rows) * -(-self.n_scores // 8)
+
+    def narrowed(self, columns: np.ndarray) -> "MemoryLoss":
+        matrix, rows = copy_columns(self.matrix, columns, self.weight, self.n_threads)
+        return MemoryLoss(matrix, self.labels[rows], self.weight[rows], self.n_classes, self.n_threads)
 
     @cached_property
     def sums(self) -> Sums:

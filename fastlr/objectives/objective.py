@@ -41,6 +41,9 @@ class Loss(Protocol):
     def pass_flops(self) -> float:
         """How many flops of matrix multiplication take as long as one gradient."""
 
+    def narrowed(self, columns: np.ndarray) -> "Loss":
+        """The loss of a copy of X[:, columns], for ascending `columns`."""
+
     def value_and_gradient(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
         """The loss and a new array holding its gradient."""
 

@@ -1,64 +1,72 @@
-"""Products with the columns of a working set, on threads."""
+"""A copy of some columns of X, laid out for the many passes that an L1 fit makes over it."""
 
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from fastlr import threads
-from fastlr.data.columns import ColumnStore
-from fastlr.kernels.transposed import add_columns, column_moments
+from fastlr.data.containers import with_duplicates_summed
+from fastlr.data.matrix import CheckedMatrix, Share
+from fastlr.kernels.working_columns import Layout, copy_kept, count_kept
 
-THREAD_ENTRIES = 1 << 16  # fewer are done sooner than another thread can be woken
-_CHUNK_ENTRIES = 1 << 24  # between checks for Ctrl-C
-
-
-def cut(items: np.ndarray, lengths: np.ndarray, least: int = 1) -> list[np.ndarray]:
-    """Cut `items` into `least` or more short runs, with about equal sums of `lengths[items]`."""
-    ends = lengths[items].cumsum()
-    total = int(ends[-1]) if len(ends) else 0
-    count = max(least, 1 + total // _CHUNK_ENTRIES)
-    return np.split(items, ends.searchsorted(np.arange(1, count) * total / count)) if count > 1 else [items]
+_SORTED_RUNS = 64  # rows are sorted within this many runs, so that each thread gets rows of every length
+_LENGTHS = 1024  # that are told apart, so that the sort's keys have 16 bits
 
 
-class WorkingColumns:
-    """The working coefficients' flat `positions`, `columns` and `scores`, sorted by score and then by column."""
+def copy_columns(
+    matrix: CheckedMatrix, columns: np.ndarray, weight: np.ndarray, n_threads: int
+) -> tuple[CheckedMatrix, np.ndarray]:
+    """Return X[rows, columns], and `rows`: those that have weight, in any order."""
+    copy = _copy_dense if matrix.is_dense else _copy_sparse
+    X, rows = copy(matrix, columns, np.flatnonzero(weight), matrix.shares(n_threads))
+    return CheckedMatrix(X, n_threads), rows
 
-    def __init__(self, store: ColumnStore, positions: np.ndarray, n_scores: int, n_threads: int) -> None:
-        self.positions = positions[(positions % n_scores).argsort(kind="stable")]
-        self.columns, self.scores = np.divmod(self.positions, n_scores)
-        store.require(self.columns)
-        self.store, self.lengths = store, store.lengths[self.columns]
-        self.offsets = store.columns.offsets[self.columns]
-        self.of_score = [np.arange(*span) for span in pairwise(self.scores.searchsorted(range(n_scores + 1)))]
-        self.n_threads = max(1, min(n_threads, int(self.lengths.sum()) // THREAD_ENTRIES))
-        self._pieces = [cut(own, self.lengths, -(-self.n_threads // n_scores)) for own in self.of_score]
 
-    def sum_by_score(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.scores, values, len(self.of_score)).astype(float)
+def _copy_dense(
+    matrix: CheckedMatrix, columns: np.ndarray, rows: np.ndarray, shares: list[Share]
+) -> tuple[Any, np.ndarray]:
+    X = np.empty((len(rows), len(columns)), matrix.rows.dtype)
 
-    def add(self, pieces: list[np.ndarray], factors: np.ndarray, out: np.ndarray) -> None:
-        """Add the columns of the coefficients in `pieces`, times their `factors`, to one score's `out`."""
-        for piece in pieces:
-            threads.checkpoint()
-            add_columns(self.store.columns, self.columns, piece, factors, out)
+    def copy(share: Share) -> None:
+        for chunk in share:
+            own = slice(*rows.searchsorted(chunk))
+            part = matrix.rows[own if len(rows) == matrix.n_rows else rows[own]]
+            part.take(columns, axis=1, out=X[own], mode="clip")  # the default mode copies twice
 
-    def multiply(self, w: np.ndarray, intercept: np.ndarray, out: np.ndarray) -> None:
-        """Write the scores that these coefficients give."""
+    threads.run(copy, shares)
+    return X, rows
 
-        def fill(score: int) -> None:
-            out[score] = intercept[score]
-            self.add(self._pieces[score], w, out[score])
 
-        threads.run_each(fill, range(len(out)), self.n_threads)
+def _by_length(rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """In this order the processor predicts where each row ends, which halves the time of a pass over short rows."""
+    keys = np.minimum(lengths[rows], _LENGTHS - 1).astype(np.uint16)
+    for run, part in enumerate(np.array_split(keys, _SORTED_RUNS)):
+        part += run * _LENGTHS
+    return rows[keys.argsort(kind="stable")]
 
-    def moments(self, residual: np.ndarray, h: np.ndarray) -> np.ndarray:
-        """See `column_moments`."""
-        out = np.empty((4, len(self.columns)))
 
-        def fill(task: tuple[int, np.ndarray]) -> None:
-            score, piece = task
-            column_moments(self.store.columns, self.columns, piece, residual[score], h[score], out)
+def _copy_sparse(
+    matrix: CheckedMatrix, columns: np.ndarray, rows: np.ndarray, shares: list[Share]
+) -> tuple[Any, np.ndarray]:
+    source = matrix.rows
+    integer = np.int32 if max(matrix.n_entries, matrix.n_rows, matrix.n_columns) < 2**31 else np.int64
+    kept, slots = np.zeros(matrix.n_columns, bool), np.empty(matrix.n_columns, integer)
+    kept[columns], slots[columns] = True, np.arange(len(columns))
+    counts, firsts, lengths = np.zeros((3, matrix.n_rows), integer)
+    threads.run(lambda share: [count_kept(source, kept, counts, *chunk) for chunk in share], shares)
+    rows = _by_length(rows, counts)
+    indptr = np.zeros(len(rows) + 1, integer)
+    counts[rows].cumsum(out=indptr[1:])
+    firsts[rows], lengths[rows] = indptr[:-1], np.diff(indptr)
+    layout, indices = Layout(kept, slots, firsts, lengths), np.empty(indptr[-1], integer)
+    data = None if source.data is None else np.empty(len(indices), source.data.dtype)
 
-        tasks = [(score, piece) for score, pieces in enumerate(self._pieces) for piece in pieces]
-        threads.run_each(fill, tasks, self.n_threads)
-        return out
+    def copy(share: Share) -> int:
+        last_rows = np.full(len(columns), -1, integer)
+        return sum(copy_kept(source, layout, data, indices, last_rows, *chunk) for chunk in share)
+
+    has_duplicates = any(threads.run(copy, shares))  # which would spoil the columns' curvatures
+    values = np.ones(len(indices), bool) if data is None else data
+    X = sp.csr_array((values, indices, indptr), (len(rows), len(columns)))
+    return with_duplicates_summed(X) if has_duplicates else X, rows

@@ -6,8 +6,7 @@ from fastlr.objectives.memory import MemoryLoss
 from fastlr.objectives.objective import Objective, Point
 from fastlr.objectives.preconditioner import block_width
 from fastlr.solvers import dual, newton, quasi_newton
-from fastlr.solvers.l1 import coordinate, proximal
-from fastlr.solvers.l1.exact_steps import ExactSteps
+from fastlr.solvers.l1 import proximal
 from fastlr.solvers.progress import Ending, Progress, Solution
 
 SOLVERS = ("auto", dual.NAME, newton.NAME, quasi_newton.NAME)
@@ -19,7 +18,6 @@ _EASY_EPOCHS = 8
 _DUAL_BYTES = 1 << 30  # its rows x classes residuals may take this, or twice the size of X
 _FLOAT32_SAFE = 1e20
 _QUASI_NEWTON_STEPS = (25, 300)
-_WORKING_SET_PASSES = 6  # a step of coordinate descent takes as long as about this many gradients
 
 
 def _stiffness(objective: Objective) -> float:
@@ -60,19 +58,6 @@ def _better_than_origin(objective: Objective, coef: np.ndarray | None) -> Point 
     return point if point.value < objective.origin_value() else None
 
 
-def _improver(objective: Objective) -> proximal.Improver:
-    """What moves the working set of a fit with an L1 penalty."""
-    loss = objective.loss
-    if not newton.is_exact_step_cheap(objective, _WORKING_SET_PASSES):
-        if isinstance(loss, MemoryLoss):
-            return coordinate.CoordinateSteps(objective, loss)
-        from fastlr.solvers.l1.secant import SecantSteps  # it imports Dask
-
-        return SecantSteps(objective)
-    steps, columns = ExactSteps(objective), np.arange(loss.extent.n_columns)
-    return lambda point, working, goal: steps.propose(point, loss, columns)
-
-
 def solve(
     objective: Objective, progress: Progress, solver: str = "auto", start: np.ndarray | None = None
 ) -> Solution:
@@ -80,7 +65,7 @@ def solve(
     point, passes = _better_than_origin(objective, start), 1.0
     if objective.l1:
         point = point or objective.evaluate(objective.origin())
-        return proximal.solve(objective, point, progress, _improver)
+        return proximal.solve(objective, point, progress)
     dual_epochs, uses_quasi_newton = _plan(objective, solver)
     if dual_epochs:
         solution = dual.solve(objective, point, progress, dual_epochs)

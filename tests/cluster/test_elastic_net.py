@@ -5,20 +5,11 @@ import numpy as np
 import pytest
 
 from fastlr import LogisticRegression
-from fastlr.solvers import auto, newton
-from fastlr.solvers.l1 import secant
 from tests.reference import count_problem, gaussian_problem
 from tests.reference_l1 import assert_optimal
-from tests.solvers.test_proximal import one_hot_problem
+from tests.solvers.test_proximal import one_hot_problem, route
 
-
-@pytest.fixture(params=["whole Hessian", "working set", "gradients only"])
-def route(request, monkeypatch):
-    """Small problems would all take the first route."""
-    if request.param != "whole Hessian":
-        monkeypatch.setattr(auto, "_improver", secant.SecantSteps)
-    if request.param == "gradients only":
-        monkeypatch.setattr(newton, "exact_flops", lambda *_: np.inf)
+__all__ = ["route"]
 
 
 def check(X, y, C, l1_ratio=1.0, weight=None, fit_intercept=True):
@@ -55,20 +46,3 @@ def test_zeros_are_exact(route, monkeypatch):
     is_zero = check(X, y, 0.2).coef_ == 0
     monkeypatch.undo()
     np.testing.assert_array_equal(is_zero, LogisticRegression(0.2, 1).fit(X, y).coef_ == 0)
-
-
-@pytest.mark.parametrize("n_pairs", [1, 6])
-def test_the_model_is_minimised(n_pairs):
-    rng = np.random.default_rng(n_pairs)
-    curvature, steps = rng.uniform(0.1, 3, 40), rng.normal(size=(n_pairs, 40))
-    steps /= np.sqrt(steps**2 @ curvature)[:, None]
-    pairs = [(step, curvature * step) for step in steps]
-    matrix = np.eye(40) * (pairs[-1][1] @ pairs[-1][1])
-    for step, change in pairs:  # the textbook BFGS update
-        bent = matrix @ step
-        matrix += np.outer(change, change) - np.outer(bent, bent) / (step @ bent)
-    start, slope, l1 = rng.normal(size=40), rng.normal(size=40), np.ones(40)
-    end = secant._minimise_model(pairs, start, slope, l1)
-    slope = slope + matrix @ (end - start)
-    np.testing.assert_allclose(slope[end != 0], -np.sign(end[end != 0]))
-    assert 0.1 < np.abs(slope[end == 0]).max() <= 1

@@ -6,19 +6,19 @@ import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from fastlr import LogisticRegression
-from fastlr.solvers import auto, newton
-from fastlr.solvers.l1 import coordinate, descent, heavy_block
+from fastlr.solvers import newton
+from fastlr.solvers.l1 import working_set
 from fastlr.solvers.l1.active_set import minimise_model
 from tests.reference import count_problem, draw_labels, gaussian_problem
 from tests.reference_l1 import assert_optimal, objective, optimum
 
 
-@pytest.fixture(params=["whole Hessian", "working set", "sweeps only"])
+@pytest.fixture(params=["whole Hessian", "working set", "secant steps only"])
 def route(request, monkeypatch):
     """Small problems would all take the first route."""
     if request.param != "whole Hessian":
-        monkeypatch.setattr(auto, "_improver", lambda goal: coordinate.CoordinateSteps(goal, goal.loss))
-    if request.param == "sweeps only":
+        monkeypatch.setattr(newton, "is_exact_step_cheap", lambda *_: False)
+    if request.param == "secant steps only":
         monkeypatch.setattr(newton, "exact_flops", lambda *_: np.inf)
 
 
@@ -62,6 +62,26 @@ def test_dependent_one_hot_columns(route):
 def test_repeated_columns_and_more_columns_than_rows(route):
     X, y = gaussian_problem(2, n_rows=30, n_columns=50)
     check(np.hstack([X, X[:, :10], X[:, :5] - X[:, 5:10]]), y, 100.0)
+
+
+@pytest.mark.parametrize("ratio", [1.001, 1.01])
+def test_weight_moves_to_the_larger_of_two_proportional_columns(route, ratio):
+    """Only the penalty pulls that way, so the objective falls too slowly to show how much is left."""
+    X, y = gaussian_problem(0)
+    check(np.hstack([X, ratio * X]), y, 0.1)
+
+
+@pytest.mark.parametrize("C", [2.2, 3, 30])
+def test_a_signal_in_the_difference_of_two_nearly_equal_columns_is_found(route, C):
+    rng = np.random.default_rng(0)
+    X, signal = rng.normal(size=(3000, 8)), rng.normal(size=3000)
+    X[:, 1] = X[:, 0] + 1e-3 * signal
+    check(X, draw_labels(rng, 2 * signal + X[:, 2:].sum(axis=1) / 2), C)
+
+
+def test_a_working_set_that_starts_too_small_grows(route, monkeypatch):
+    monkeypatch.setattr(working_set, "_FIRST_SIZE", 2)
+    assert np.count_nonzero(check(*count_problem(), 3.0).coef_) > 10
 
 
 def test_uneven_weights_zero_weights_and_a_rare_class(route):
@@ -128,18 +148,15 @@ def test_a_fit_that_is_cut_short_warns(route):
         LogisticRegression(100, 1, max_iter=1).fit(*count_problem())
 
 
-def test_threaded_fits_repeat_bit_for_bit_and_blocks_change_only_the_speed(monkeypatch):
+def test_threaded_fits_repeat_bit_for_bit():
     X, y = one_hot_problem(70_000, 4096)
-    monkeypatch.setattr(heavy_block, "_LEAST_ENTRIES_PER_ROW", (0, 0))
-    formed, block = [], descent.HeavyBlock
-    monkeypatch.setattr(descent, "HeavyBlock", lambda *arguments: formed.append(1) or block(*arguments))
     first, second = (LogisticRegression(1, 1, n_jobs=2).fit(X, y) for _ in range(2))
-    assert formed and first.coef_.tobytes() == second.coef_.tobytes()
+    assert first.coef_.tobytes() == second.coef_.tobytes()
     slopes = np.abs(X.T @ (first.predict_proba(X)[:, 1] - y))
     assert slopes.max() < 1.01 and slopes[first.coef_[0] != 0].min() > 0.99
 
 
-def test_classes_swept_side_by_side_reach_the_same_optimum():
+def test_threads_reach_the_same_softmax_optimum():
     X, y = count_problem(9, n_rows=4000, n_columns=150, n_classes=8)
     fits = [LogisticRegression(0.1, 0.9, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2, 2)]
     alone, together, _ = (objective(fit.coef_, fit.intercept_, X, y, 0.1, 0.9) for fit in fits)

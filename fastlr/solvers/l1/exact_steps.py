@@ -13,7 +13,6 @@ from fastlr.objectives.duality import measure_shape
 from fastlr.objectives.hessian import centred_hessian
 from fastlr.objectives.objective import Loss, Objective, Point
 from fastlr.solvers.l1.active_set import minimise_model
-from fastlr.solvers.l1.proximal import Proposal
 
 _UNFELT = 1e-13  # damping that holds back this share of the objective hides nothing that float64 could reach
 _SHORT = 0.1  # a step cut below this share of its length calls for damping
@@ -31,7 +30,7 @@ class ExactSteps:
 
     @cached_property
     def _origin_curvature(self) -> np.ndarray:
-        shape = measure_shape(self._objective, self._objective.evaluate(self._objective.origin()))
+        shape = measure_shape(self._objective, self._objective.evaluate(self._objective.origin()), near=0)
         return np.append(shape.curvature, shape.intercept_curvature).reshape(len(self._centre) + 1, -1)
 
     def _adjust_damping(self, point: Point) -> None:
@@ -45,7 +44,7 @@ class ExactSteps:
             least = _FIRST_DAMPING * point.value / self._objective.origin_value()
             self._damping = min(max(self._damping * _GROWTH, least), _MOST_DAMPING)
 
-    def propose(self, point: Point, loss: Loss, columns: np.ndarray) -> Proposal:
+    def propose(self, point: Point, loss: Loss, columns: np.ndarray) -> tuple[np.ndarray, bool]:
         """The step in these `columns` and the intercept, where `loss` is that of X[:, columns]."""
         self._adjust_damping(point)
         objective, moving = replace(self._objective, loss=loss), np.append(columns, -1)
@@ -73,4 +72,4 @@ class ExactSteps:
         coef = point.coef.copy()
         coef[moving] = moved.T
         self._last = point, coef
-        return Proposal(coef, columns, held_back <= _UNFELT * point.value)
+        return coef, held_back <= _UNFELT * point.value

@@ -1,11 +1,10 @@
-"""Working-set proximal Newton, for penalties with an L1 part (after Yuan, Ho and Lin, 2012).
+"""The outer loop for penalties with an L1 part.
 
-Each round takes one gradient over all rows, picks the coefficients that are or may become non-zero, and has
-an `Improver` move those. It stops on a duality gap. Only the `Loss` protocol is used here, so rows that live
-elsewhere need no more than an improver of their own, and narrow data needs none.
+Each round takes one gradient over all of X, and moves the coefficients of a working set of columns. Narrow X gets
+one exact step a round. Otherwise a round takes many secant steps, until those have cost more than exact ones would.
+Only the `Loss` protocol is used, so the rows may be anywhere.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,69 +13,32 @@ import numpy as np
 from fastlr.objectives.duality import Shape, excess, measure_shape
 from fastlr.objectives.objective import Objective, Point
 from fastlr.solvers import newton
+from fastlr.solvers.l1.exact_steps import ExactSteps
+from fastlr.solvers.l1.secant import SecantSteps
+from fastlr.solvers.l1.working_set import WorkingSet
 from fastlr.solvers.line_search import backtrack
 from fastlr.solvers.progress import FINEST_GAP, Ending, Progress, Solution, relative_gap
 
 NAME = "proximal-newton"
-_FIRST_SIZE = 5000  # of the working set: a larger one saves rounds, and transposes more columns
-_GROWTH = 3  # the working set may be this many times the non-zeros
-_NEAR = 0.6  # a zero whose slope is this share of l1 may leave zero as the others move
+_WHOLE_PASSES = 6  # exact steps in every column win if each costs under this many gradients
+_EXACT_STEPS = 2  # secant steps give way once they have cost as much as this many exact ones
+_STEP_FLOPS = 2e7  # Python's part of a secant step takes as long as this many
+_ROUND_PASSES = 3  # starting a round takes as long as this many gradients
+_ROUND_GROWTH, _MOST_STEPS = 2, 500  # a round may take this many times the secant steps of all before it
+_FAR = 1e-2  # a round that leaves this gap in its working set does not pay to measure the whole one
 _HARMLESS_RISE = 1e-3  # of tol
 _WILD = 1e3  # a model that promises this many times the objective has lost its curvature
-_EASING, _EASED_TOL, _EASED_ROUNDS = (
-    10,
-    1e-2,
-    30,
-)  # how a rescue weakens the penalty, and how far it goes each time
+_EASING = 10  # a rescue weakens the penalty by this factor at a time
+_EASED_TOL, _EASED_ROUNDS = 1e-2, 30  # and goes this far each time
 _MAX_IDLE_ROUNDS = 30  # that lower neither the objective nor the gap
 
 
-class Proposal(NamedTuple):
-    """Where an improver would go."""
+class _Outcome(NamedTuple):
+    """Where a round ended."""
 
-    coef: np.ndarray
-    columns: np.ndarray  # those whose coefficients may have moved
-    is_exact: bool = False  # whether it ends an exact Newton step in all the coefficients of those columns
-    shape: Shape | None = None  # at `coef`, if known; that saves a pass
-
-
-# Takes the point, the working set as sorted flat positions in `coef`, and the relative gap to aim for.
-Improver = Callable[[Point, np.ndarray, float], Proposal]
-
-
-def _candidates(objective: Objective, point: Point) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of the non-zeros, and of the zeros that are near leaving zero."""
-    is_nonzero, slopes = point.coef[:-1] != 0, point.gradient[:-1]
-    is_near = (slopes > _NEAR * objective.l1) | (slopes < -_NEAR * objective.l1)
-    return np.flatnonzero(is_nonzero), np.flatnonzero(is_near > is_nonzero)
-
-
-def _working_set(
-    objective: Objective, point: Point, last: np.ndarray, support: np.ndarray, near: np.ndarray
-) -> tuple[np.ndarray, bool]:
-    """Return the `last` working set grown, and whether it now has every coefficient that would move."""
-    near = near[~np.isin(near, last, kind="table")]
-    extent, steepness = objective.loss.extent, np.abs(point.gradient.take(near))
-    room = max(min(_FIRST_SIZE, extent.n_rows) * extent.n_scores, _GROWTH * len(support)) - len(support)
-    if len(near) > room:
-        near = near[np.argpartition(-steepness, room)[:room]]
-    grown = np.concatenate([last, support[~np.isin(support, last, kind="table")], near])
-    return np.sort(grown), bool(np.count_nonzero(steepness > objective.l1) <= room)
-
-
-def _level_classes(objective: Objective, coef: np.ndarray, columns: np.ndarray) -> None:
-    """Add to each of these rows of softmax coefficients the constant with the least penalty.
-
-    That changes no probability, so coordinate descent finds it slowly. It is a median (Li and Osher, 2009).
-    """
-    rows, n_classes = coef[columns], coef.shape[1]
-    pull = objective.l1 * np.sign(rows).sum(axis=1) + objective.l2 * rows.sum(axis=1)
-    is_uneven = np.abs(pull) > objective.l1 * (rows == 0).sum(axis=1)
-    rows, columns = rows[is_uneven], columns[is_uneven]
-    imbalance = n_classes - 2.0 * np.arange(n_classes + 1)
-    spacing = min(objective.l1 / (objective.l2 * n_classes), 1e300) if objective.l2 else 1e300
-    knots = bool(objective.l2) * rows.mean(axis=1, keepdims=True) + spacing * imbalance
-    coef[columns] = rows - np.median(np.hstack([rows, knots]), axis=1, keepdims=True)
+    point: Point
+    excess: float  # over the optimum; infinite if it was not measured
+    guess: float = np.inf  # stands in for that in the history
 
 
 def _search(objective: Objective, point: Point, coef: np.ndarray, slope: float, tol: float) -> Point | None:
@@ -90,87 +52,107 @@ def _search(objective: Objective, point: Point, coef: np.ndarray, slope: float, 
     return found[1] if found else None
 
 
-def _excess(objective: Objective, point: Point, shape: Shape, near: np.ndarray, tol: float) -> float:
-    w, intercept_slope = point.coef.take(shape.coordinates), point.gradient[-1]
-    slope = point.gradient.take(shape.coordinates) - objective.l2 * w
-    slope -= shape.centre * intercept_slope[shape.coordinates % len(intercept_slope)]
-    others = point.gradient.take(near[~np.isin(near, shape.coordinates, kind="table")])
-    return excess(objective, shape, w, slope, intercept_slope, others, point.value, tol)
+def _excess(objective: Objective, working: WorkingSet, point: Point, shape: Shape, tol: float) -> float:
+    coef, value, gradient = working.restrict(point)
+    others = working.outside(point.gradient)
+    return excess(objective, shape, coef.take(shape.positions), shape.slopes(gradient), others, value, tol)
 
 
-def _unseen_gain(objective: Objective, point: Point, coef: np.ndarray, columns: np.ndarray) -> float:
-    """What the decrement of an exact step in `columns` lacks to be a duality gap.
+def _unseen_gain(objective: Objective, working: WorkingSet, point: Point, coef: np.ndarray) -> float:
+    """What the decrement of an exact step to `coef` lacks to be a duality gap.
 
     Its dual point is the linearised residuals. They must be shrunk if they leave the probabilities' range, or
     give some other column a slope above l1.
     """
     step = coef - point.coef
     beyond = objective.loss.overdraft(point.coef, step)
-    if len(columns) < len(coef) - 1:
-        slopes = np.abs(point.gradient + objective.hessian_product(point.coef, step))[:-1]
-        slopes[columns] = 0
-        beyond += max(float(slopes.max()) - objective.l1, 0.0)
+    if working.objective is not objective:
+        slopes = working.outside(point.gradient + objective.hessian_product(point.coef, step))
+        beyond += float(np.abs(slopes).max(initial=objective.l1)) - objective.l1
     return 2 * beyond / objective.l1 * point.value
 
 
+def _exact_round(
+    objective: Objective, working: WorkingSet, point: Point, steps: ExactSteps, tol: float, wildest: float
+) -> _Outcome | None:
+    """Take one exact step, unless it promises over `wildest` times the whole objective."""
+    coef, is_exact = steps.propose(point, working.objective.loss, working.columns)
+    decrement = np.vdot(point.gradient, point.coef - coef)
+    decrement += objective.l1 * (np.abs(point.coef[:-1]) - np.abs(coef[:-1])).sum()
+    if decrement > wildest * point.value:
+        return None
+    bound = np.inf
+    if is_exact and decrement <= tol * point.value:
+        bound = decrement + _unseen_gain(objective, working, point, coef)
+    lower = _search(objective, point, coef, -max(decrement, 0.0), tol) or point
+    decrease = point.value - lower.value
+    bound -= decrease
+    if not is_exact or (bound > tol * lower.value and decrease <= FINEST_GAP * lower.value):
+        shape = measure_shape(working.objective, working.restrict(lower))
+        bound = min(bound, _excess(objective, working, lower, shape, tol))
+    return _Outcome(lower, bound, decrement)
+
+
+def _secant_flops(working: WorkingSet) -> float:
+    return working.objective.loss.pass_flops + _STEP_FLOPS
+
+
+def _secant_round(
+    objective: Objective, working: WorkingSet, point: Point, steps: SecantSteps, tol: float
+) -> _Outcome:
+    """Take steps for as long as starting a round takes, or for longer than all earlier rounds did."""
+    overhead = int(_ROUND_PASSES * objective.loss.pass_flops / _secant_flops(working))
+    limit = min(max(_ROUND_PASSES, overhead, _ROUND_GROWTH * steps.count), _MOST_STEPS)
+    reached, gap = steps.run(working, working.restrict(point), tol, limit)
+    shape = None if gap > max(_FAR, tol) else measure_shape(working.objective, reached)
+    point = objective.evaluate(working.widen(reached.coef))
+    return _Outcome(
+        point, _excess(objective, working, point, shape, tol) if shape else np.inf, gap * point.value
+    )
+
+
 @np.errstate(over="ignore", invalid="ignore")  # a wild step is only rejected
-def _take_rounds(
-    objective: Objective, point: Point, progress: Progress, improve: Improver, wildest: float = np.inf
-) -> Solution:
-    """Give up, with no gap, if an exact model promises over `wildest` times the whole objective."""
-    goal = newton.gap_to_reach(objective, progress.tol)
-    support, near = _candidates(objective, point)
-    working, gap, least_gap, idle_rounds = support, np.inf, np.inf, 0
+def _take_rounds(objective: Objective, point: Point, progress: Progress, wildest: float = np.inf) -> Solution:
+    """Give up, with no gap, at an exact step that is wilder than `wildest`."""
+    tol, goal = progress.tol, newton.gap_to_reach(objective, progress.tol)
+    working, exact, secant = WorkingSet(objective), ExactSteps(objective), SecantSteps()
+    is_narrow = newton.is_exact_step_cheap(objective, _WHOLE_PASSES)
+    gap, least_gap, idle_rounds = np.inf, np.inf, 0
     while progress.iterations_left:
-        working, is_complete = _working_set(objective, point, working, support, near)
-        coef, columns, is_exact, shape = improve(point, working, progress.tol if is_complete else np.inf)
-        moved = np.flatnonzero(coef != point.coef)
-        old, new, is_penalised = point.coef.take(moved), coef.take(moved), moved < coef[:-1].size
-        decrement = point.gradient.take(moved) @ (old - new) + objective.l1 * (
-            (abs(old) - abs(new)) @ is_penalised
-        )
-        if shape is None and decrement > wildest * point.value:
+        if not is_narrow:
+            working.renew(point)
+        spent = np.inf if idle_rounds else secant.count * _secant_flops(working)
+        if is_narrow or _EXACT_STEPS * newton.exact_flops(working.objective) < spent:
+            outcome = _exact_round(objective, working, point, exact, tol, wildest)
+        else:
+            outcome = _secant_round(objective, working, point, secant, tol)
+        if outcome is None:
             progress.record(NAME, point.value, np.inf)
             return Solution(point.coef, np.inf, Ending.SLOW)
-        bound = np.inf
-        if is_exact and decrement <= progress.tol * point.value:
-            bound = decrement + _unseen_gain(objective, point, coef, columns)
-        if coef.shape[1] > 1 and not is_exact:
-            _level_classes(objective, coef, np.unique(moved[is_penalised] // coef.shape[1]))
-        lower = _search(objective, point, coef, -max(decrement, 0.0), progress.tol)
-        decrease = point.value - lower.value if lower else 0.0
-        point, bound = lower or point, bound - decrease
-        support, near = _candidates(objective, point)
-        if shape is not None and point.coef is coef:
-            bound = _excess(objective, point, shape.covering(support), near, progress.tol)
-        elif not is_exact or (bound > progress.tol * point.value and decrease <= FINEST_GAP * point.value):
-            bound = min(bound, _excess(objective, point, measure_shape(objective, point), near, progress.tol))
-        gap = relative_gap(point.value, bound)
+        decrease, point = point.value - outcome.point.value, outcome.point
+        gap = relative_gap(point.value, outcome.excess)
         is_idle = decrease <= FINEST_GAP * point.value and not gap < least_gap / 2
         least_gap, idle_rounds = min(least_gap, gap), idle_rounds + is_idle
-        shown = relative_gap(point.value, decrement) if is_exact and bound == np.inf else gap
-        progress.record(NAME, point.value, shown)
-        if gap <= goal or idle_rounds > _MAX_IDLE_ROUNDS or (is_idle and gap <= progress.tol):
+        progress.record(
+            NAME, point.value, relative_gap(point.value, outcome.guess) if outcome.excess == np.inf else gap
+        )
+        if gap <= goal or idle_rounds > _MAX_IDLE_ROUNDS or (is_idle and gap <= tol):
             return progress.conclude(point.coef, gap, Ending.STALLED)
     return progress.conclude(point.coef, gap, Ending.SLOW)
 
 
-def solve(
-    objective: Objective, point: Point, progress: Progress, improver: Callable[[Objective], Improver]
-) -> Solution:
+def solve(objective: Objective, point: Point, progress: Progress) -> Solution:
     """Minimise from `point`.
 
     A weak penalty can let light rows go so wrong that even damped steps need hundreds of rounds to recover.
     The fit then starts again from a strong penalty, and weakens it by stages.
     """
-    solution = _take_rounds(objective, point, progress, improver(objective), _WILD)
+    solution = _take_rounds(objective, point, progress, _WILD)
     if solution.ending is not Ending.SLOW or not progress.iterations_left:
         return solution
     point = objective.evaluate(objective.origin())
     coef, l1 = point.coef, float(np.abs(point.gradient[:-1]).max())
     while (l1 := l1 / _EASING) > max(objective.l1, FINEST_GAP * objective.l2):
         stage = replace(objective, l1=l1)
-        coef = _take_rounds(
-            stage, stage.evaluate(coef), Progress(_EASED_TOL, _EASED_ROUNDS), improver(stage)
-        ).coef
-    return _take_rounds(objective, objective.evaluate(coef), progress, improver(objective))
+        coef = _take_rounds(stage, stage.evaluate(coef), Progress(_EASED_TOL, _EASED_ROUNDS)).coef
+    return _take_rounds(objective, objective.evaluate(coef), progress)

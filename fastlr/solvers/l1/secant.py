@@ -1,172 +1,179 @@
-"""Improves an L1 working set whose rows are on Dask workers, by proximal L-BFGS (Lee, Lim and Wright, 2018).
+"""L-BFGS that keeps each coefficient on its side of zero (Andrew and Gao, 2007; Schmidt, 2010).
 
-A step needs only a gradient, so it is one round. The model with its L1 term is minimised on the client, in
-units where the columns are centred and have curvature 1. Once the steps take longer than forming the working
-set's Hessian would, they come from the Hessian instead.
+A step takes one gradient of the working columns. Those are centred implicitly, and their curvatures are the
+initial matrix, so their units and offsets do not matter. A coefficient that would cross zero stops there.
 """
 
-from collections import deque
+import math
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import daxpy, ddot
 
-from fastlr.objectives.blocks import DaskLoss
-from fastlr.objectives.duality import Shape, excess, measure_shape
+from fastlr.objectives.duality import LEAST_CURVATURE, Shape, excess, measure_shape, violations
 from fastlr.objectives.objective import Objective, Point
-from fastlr.solvers import newton
-from fastlr.solvers.l1.exact_steps import ExactSteps
-from fastlr.solvers.l1.proximal import Proposal
+from fastlr.solvers.l1.working_set import WorkingSet
 from fastlr.solvers.line_search import backtrack
 
-_MEMORY = 10  # five times as many pairs save a tenth of the rounds, and cost the client more than that
-_FIRST_STEPS, _MOST_STEPS = 4, 256  # between measurements of the curvature, which settles as the fit goes on
-_OUTSIDE = 3  # the working set is renewed once the gap is this many times its own part of it
-_AIM = 0.8  # of the gap that would end the fit
+_MEMORY = 10  # three times as many pairs save a tenth of the steps, and cost more than that
+_FIRST_MEASURE, _MEASURE_GROWTH = 2, 3  # the curvature settles, so it is measured after ever more steps
+_MOST_MOVE = 2  # how far a first step may move the score of a column's typical row
+_QUICK_STEPS = 100  # a fit this short brings every slope close to l1, even where the gap does not need that
+_POLISHED = 10  # a gap within this many times the aim may be no more than the noise of the last steps
+_AIM = 0.9  # of the gap that would end the fit
 _NOISE = 1e-9  # large scores round away a change this small in the objective, so it is found from the slopes
-_MODEL_STEPS, _MODEL_HALVINGS = 12, 6
 
-Pairs = deque[
-    tuple[np.ndarray, np.ndarray]
-]  # steps and the changes in slope, scaled so that each product is 1
+Pair = tuple[np.ndarray, np.ndarray]  # a step, and the change in the slopes
 
 
-def _shrink(values: np.ndarray, threshold: np.ndarray) -> np.ndarray:
-    return values - np.clip(values, -threshold, threshold)
+def _direction(error: np.ndarray, inverse: np.ndarray, pairs: list[Pair]) -> np.ndarray:
+    """The two-loop recursion, from the initial inverse Hessian diag(inverse)."""
+    usable = [(step, change, bend) for step, change in pairs if (bend := ddot(step, change)) > 0]
+    direction, shares = -error, []
+    for step, change, bend in reversed(usable):
+        shares.append(ddot(step, direction) / bend)
+        daxpy(change, direction, a=-shares[-1])
+    direction *= inverse
+    if usable:
+        _, change, bend = usable[-1]
+        direction *= bend / (ddot(change, inverse * change) or bend)
+    for step, change, bend in usable:
+        daxpy(step, direction, a=shares.pop() - ddot(change, direction) / bend)
+    return direction
 
 
-def _minimise_model(pairs: Pairs, start: np.ndarray, slope: np.ndarray, l1: np.ndarray) -> np.ndarray:
-    """The `end` that minimises slope . d + d . B . d / 2 + l1 . |end|, where d = end - start.
+def _damping(shape: Shape, error: np.ndarray, value: float) -> np.ndarray:
+    """Curvature to add where rows have little, as in a rare class, so that a step does not overshoot.
 
-    B is gamma - basis.T @ inv(middle) @ basis (Byrd, Nocedal and Schnabel, 1994). Given u = inv(middle) @ basis @ d,
-    the coordinates separate, so Newton's method need only find those few numbers.
+    It is the lesser of two amounts. One limits how far a coefficient moves its rows' scores, and the other
+    limits its promised gain to an equal share of the objective.
     """
-    if not pairs:
-        return _shrink(start - slope, l1)
-    steps, changes = map(np.array, zip(*pairs, strict=True))
-    gamma, lower = changes[-1] @ changes[-1], np.tril(steps @ changes.T, -1)
-    middle = np.block([[gamma * steps @ steps.T, lower], [lower.T, -np.eye(len(pairs))]])
-    basis = np.vstack([gamma * steps, changes])
+    return error * np.minimum(shape.typical_value / _MOST_MOVE, error * (len(error) / value))
 
-    def attempt(u: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        end = _shrink(start - (slope - u @ basis) / gamma, l1 / gamma)
-        return u, end, middle @ u - basis @ (end - start)
 
-    u, end, error = attempt(np.zeros(len(basis)))
-    for _ in range(_MODEL_STEPS):
-        signs = np.sign(end)
-        free = basis[:, (signs != 0) | (l1 == 0)]
-        change = np.linalg.lstsq(middle - free @ free.T / gamma, -error)[0]
-        for halvings in range(_MODEL_HALVINGS):
-            trial = attempt(u + change / 2**halvings)
-            if trial[2] @ trial[2] < error @ error:
-                break
-        else:
-            break
-        u, end, error = trial
-        if halvings == 0 and np.array_equal(signs, np.sign(end)):
-            break
-    return end
+class _Place(NamedTuple):
+    """A point, with vectors over the coefficients that may move and then the intercepts of the centred columns."""
+
+    point: Point
+    w: np.ndarray  # the intercepts count from where the descent began
+    slope: np.ndarray
+    error: np.ndarray  # the subgradient nearest to zero
 
 
 class _Descent:
-    """Moves `point` in the working coefficients of `shape`. Vectors hold those, and then the intercepts."""
+    """Moves `here`, with the curvature that it has at first."""
 
-    def __init__(self, objective: Objective, point: Point, shape: Shape) -> None:
-        self._objective, self.point, self._shape = objective, point, shape
-        self._size, self._scores = len(shape.coordinates), shape.coordinates % point.coef.shape[1]
-        self._scale = np.sqrt(np.append(shape.curvature + objective.l2, shape.intercept_curvature))
-        self._l1 = objective.l1 * (np.arange(len(self._scale)) < self._size) / self._scale
-        self._pairs: Pairs = deque(maxlen=_MEMORY)
+    def __init__(self, objective: Objective, point: Point) -> None:
+        self._objective, self.shape = objective, measure_shape(objective, point)
+        shape, self._size = self.shape, len(self.shape.positions)
+        w = np.append(point.coef.take(shape.positions), np.zeros(point.coef.shape[1]))
+        self._l1 = objective.l1 * (np.arange(len(w)) < self._size)
+        self.here = self._place(point, w)
+        damping = _damping(shape, np.abs(self.here.error[: self._size]), point.value)
+        curvature = np.maximum(shape.curvature + objective.l2 + damping, LEAST_CURVATURE)
+        self._inverse = 1 / np.append(curvature, shape.intercept_curvature)
+        self.pairs: list[Pair] = []
 
-    def _slope(self, point: Point) -> np.ndarray:
-        gradient, shape = point.gradient, self._shape
-        centred = gradient.take(shape.coordinates) - shape.centre * gradient[-1, self._scores]
-        return np.append(centred, gradient[-1])
+    def _place(self, point: Point, w: np.ndarray) -> _Place:
+        slope = self.shape.slopes(point.gradient)
+        return _Place(point, w, slope, violations(w, slope, self._l1))
 
-    def _step(self) -> bool:
+    def _try(self, step: np.ndarray, signs: np.ndarray) -> tuple[float, _Place]:
+        """The objective and the place after a step, in which each coefficient stops at zero if it leaves its sign."""
+        here, shape, size = self.here, self.shape, self._size
+        w, coef = here.w + step, here.point.coef.copy()
+        w[:size][w[:size] * signs <= 0] = 0
+        step = w - here.w
+        coef.put(shape.positions, w[:size])
+        coef[-1] += step[size:] - np.bincount(shape.scores, step[:size] * shape.centre, coef.shape[1])
+        there, value = self._place(self._objective.evaluate(coef), w), here.point.value
+        if abs(there.point.value - value) <= _NOISE * value:
+            return value + float((here.error + (there.slope - here.slope) / 2) @ step), there
+        return there.point.value, there
+
+    def step(self) -> bool:
         """Try a step, and return whether another is worth trying."""
-        point, shape, size = self.point, self._shape, self._size
-        w = np.append(point.coef.take(shape.coordinates), np.zeros(point.coef.shape[1]))
-        start, slope = w * self._scale, self._slope(point) / self._scale
-        end = _minimise_model(self._pairs, start, slope, self._l1)
-        change = np.where(end == 0, -w, (end - start) / self._scale)  # zeros stay exact
-        change[size:] -= np.bincount(self._scores, change[:size] * shape.centre, len(w) - size)
-
-        def rise(slope: np.ndarray, step: np.ndarray) -> float:
-            return float(slope @ step + self._l1 @ (np.abs(start + step) - np.abs(start)))
-
-        def attempt(length: float) -> tuple[float, Point]:
-            coef = point.coef.copy()
-            coef.flat[shape.coordinates] += length * change[:size]
-            coef[-1] += length * change[size:]
-            reached = self._objective.evaluate(coef)
-            if abs(reached.value - point.value) > _NOISE * point.value:
-                return reached.value, reached
-            mean_slope = (slope + self._slope(reached) / self._scale) / 2
-            return point.value + rise(mean_slope, length * (end - start)), reached
-
-        descent = rise(slope, end - start)
-        found = backtrack(attempt, point.value, descent) if descent < 0 else None
-        if found is None:
-            had_pairs = bool(self._pairs)
-            self._pairs.clear()
+        point, w, slope, error = self.here
+        signs = np.sign(np.where(w == 0, -error, w)[: self._size])
+        held, inverse = np.flatnonzero(signs == 0), self._inverse.copy()
+        for vector in (inverse, *(step for step, _ in self.pairs)):
+            vector[held] = 0
+        direction = _direction(error, inverse, self.pairs)
+        descent = float(error @ direction)
+        found = descent < 0 and backtrack(
+            lambda length: self._try(length * direction, signs), point.value, descent
+        )
+        if not found:
+            had_pairs, self.pairs = bool(self.pairs), []
             return had_pairs
-        length, self.point = found
-        step, bend = length * (end - start), self._slope(self.point) / self._scale - slope
-        if (curvature := step @ bend) > 0:
-            self._pairs.append((step / curvature**0.5, bend / curvature**0.5))
+        self.here = found[1]
+        self.pairs = [*self.pairs, (self.here.w - w, self.here.slope - slope)][-_MEMORY:]
         return True
 
-    def _gaps(self, tol: float) -> tuple[float, float]:
-        """Estimate the relative gap within the working set, and over all coefficients."""
-        objective, (coef, value, gradient) = self._objective, self.point
-        w, outside = coef.take(self._shape.coordinates), np.abs(gradient[:-1]).ravel()
-        outside[self._shape.coordinates] = 0
-        slope = self._slope(self.point)[: self._size] - objective.l2 * w
-        known = (objective, self._shape, w, slope, gradient[-1])
-        inner, whole = (
-            excess(*known, others, value, tol) for others in (outside[:0], outside[outside > objective.l1])
-        )
-        return inner / value, whole / value
+    def polish(self, tol: float, is_strict: bool) -> float:
+        """Return the relative gap within the working set, after one more step if that would end the fit.
 
-    def run(self, tol: float, limit: int) -> int:
-        """Step until the working set is solved to `tol`, or needs renewing. Return the number of steps."""
-        for steps in range(1, limit):
-            if not self._step():
-                return steps
-            inner, whole = self._gaps(tol)
-            if inner <= _AIM * tol or (steps > 2 and whole > _OUTSIDE * inner):
-                return steps
-        self._step()
-        return limit
+        The errors jump about from step to step. A mixture of the last steps has less, as in Anderson's method.
+        A strict gap makes no allowance for columns of zeros and ones.
+        """
+        point, w, slope, error = self.here
+        shape = self.shape._replace(is_binary=False) if is_strict else self.shape
+
+        def gap_with(slope: np.ndarray) -> float:
+            w, value = self.here.w[: self._size], self.here.point.value
+            return excess(self._objective, shape, w, slope, w[:0], value, tol) / value
+
+        gap = gap_with(slope)
+        if not (self.pairs and _AIM * tol < gap < _POLISHED * tol):
+            return gap
+        steps, changes = map(np.array, zip(*self.pairs, strict=True))
+        weighted = changes * np.abs(w)
+        shares = np.linalg.lstsq(weighted @ changes.T, -weighted @ error)[0]
+        if gap_with(slope + shares @ changes) <= _AIM * tol:
+            value, there = self._try(shares @ steps, np.sign(w[: self._size]))
+            self.here = there if value <= point.value * (1 + tol / _POLISHED) else self.here
+            return gap_with(self.here.slope)
+        return gap
 
 
 class SecantSteps:
-    """A `proximal.Improver`."""
+    """Takes the steps of one fit, and remembers its pairs from round to round."""
 
-    def __init__(self, objective: Objective) -> None:
-        assert isinstance(objective.loss, DaskLoss)
-        self._objective, self._loss, self._exact_steps = objective, objective.loss, ExactSteps(objective)
-        self._limit, self._steps_taken = _FIRST_STEPS, 0
-        self._last: Proposal | None = None
+    def __init__(self) -> None:
+        self.count = 0
+        self._pairs: list[Pair] = []
+        # Where the pairs' entries lie among all the coefficients. The intercepts are below 0.
+        self._positions = np.empty(0, np.intp)
 
-    def __call__(self, point: Point, working: np.ndarray, goal: float) -> Proposal:
-        objective, columns = self._objective, np.unique(working // point.coef.shape[1])
-        if (
-            len(columns)
-            and newton.exact_flops(objective, len(columns)) <= self._steps_taken * self._loss.pass_flops
-        ):
-            return self._exact_steps.propose(point, self._loss.narrowed(columns), columns)
-        known = self._last.shape if self._last and self._last.coef is point.coef else None
-        shape = known or measure_shape(objective, point)
-        shape = shape._replace(
-            coordinates=working, centre=shape.centre[working], curvature=shape.curvature[working]
-        )
-        descent = _Descent(objective, point, shape)
-        self._steps_taken = descent.run(goal if goal < np.inf else 0.0, self._limit)
-        if self._steps_taken == self._limit:
-            self._limit = min(2 * self._limit, _MOST_STEPS)
-        # A copy, because the caller may change it in place and the loss has seen the original.
-        self._last = Proposal(
-            descent.point.coef.copy(), columns, shape=measure_shape(objective, descent.point)
-        )
-        return self._last
+    def _resume(self, working: WorkingSet, point: Point) -> _Descent:
+        """Measure the curvature afresh, and carry the pairs over to the coefficients that may now move."""
+        descent, n_scores = _Descent(working.objective, point), point.coef.shape[1]
+        positions = working.columns[descent.shape.positions // n_scores] * n_scores + descent.shape.scores
+        positions = np.append(positions, np.arange(-n_scores, 0))
+        _, now, before = np.intersect1d(positions, self._positions, assume_unique=True, return_indices=True)
+        for old_step, old_change in self._pairs:
+            step, change = np.zeros((2, len(positions)))
+            step[now], change[now] = old_step[before], old_change[before]
+            descent.pairs.append((step, change))
+        self._positions = positions
+        return descent
+
+    def run(self, working: WorkingSet, point: Point, tol: float, limit: int) -> tuple[Point, float]:
+        """Step from a point of the working set, at most `limit` times.
+
+        Stop sooner if its gap is within `tol`, or no step helps. Return the point reached, and that gap.
+        """
+        last, check = self.count + limit, 0.0
+        while self.count < last:
+            descent = self._resume(working, point)
+            stop = min(last, max(self.count + _FIRST_MEASURE, _MEASURE_GROWTH * self.count))
+            while self.count < stop:
+                self.count += 1
+                is_stuck, self._pairs = not descent.step(), descent.pairs
+                if is_stuck or self.count >= min(check, last):
+                    gap = descent.polish(tol, self.count <= _QUICK_STEPS)
+                    if is_stuck or not gap > _AIM * tol:
+                        return descent.here.point, gap
+                    check = self.count + math.log(gap / (_AIM * tol))  # the further off, the later
+            point = descent.here.point
+        return point, gap
