@@ -46,17 +46,15 @@ def regularization_path(
     """
     Cs = check_Cs(Cs)
     settings = Settings(
-        1.0,
-        l1_ratio,
-        fit_intercept,
-        class_weight,
-        multi_class,
-        "auto",
-        tol,
-        max_iter,
-        random_state,
-        n_jobs,
-        verbose,
+        l1_ratio=l1_ratio,
+        fit_intercept=fit_intercept,
+        class_weight=class_weight,
+        multi_class=multi_class,
+        tol=tol,
+        max_iter=max_iter,
+        seed=random_state,
+        n_jobs=n_jobs,
+        verbose=verbose,
     )
     problem = check_problem(X, y, sample_weight, settings)
     Cs = grid(Cs, problem, settings)

@@ -14,7 +14,7 @@ import numpy as np
 from fastlr import threads
 from fastlr.data.folds import check_folds, stratified_folds
 from fastlr.data.labels import Targets, check_sample_weight, make_targets, weigh
-from fastlr.data.matrix import CheckedMatrix, Matrix
+from fastlr.data.matrix import CheckedMatrix, Matrix, compress_if_sparse
 from fastlr.fitting.path import as_numbers, check_Cs, grid, summarise_warnings, walk
 from fastlr.fitting.progress_bar import count_bar
 from fastlr.fitting.settings import Settings
@@ -24,10 +24,8 @@ from fastlr.parameters import require_flag
 
 _NEVER = -1e30  # the intercept of a class that a fold has not seen
 _LEAST_LOG_PROBABILITY = np.log(np.finfo(float).eps)  # where scikit-learn's log loss clips
-_COPIED_SHARE, _COPIED_BYTES = (
-    1 / 4,
-    1 << 25,
-)  # held-out rows this few are copied, to save passes over all of X
+# Held-out rows this few are copied, to save passes over all of X.
+_COPIED_SHARE, _COPIED_BYTES = 1 / 4, 1 << 25
 _PATHS_BYTES = 1 << 28  # every fold's coefficients are kept if they take no more than this, or than X
 
 # Takes a fold's held-out rows, their weights and a number of threads. The result scores a model: higher is better.
@@ -79,20 +77,16 @@ class _Paths:
         Cs: np.ndarray,
     ) -> None:
         self._matrix, self._targets, self._settings, self._search = matrix, targets, settings, search
-        self._sample_weight = sample_weight * (
-            targets.weight > 0
-        )  # a class of weight zero is not in the model
+        # A class of weight zero is not in the model, so its rows are not scored.
+        self._sample_weight = sample_weight * (targets.weight > 0)
         self._l1_ratios, self._Cs, cv = l1_ratios, Cs, search.cv
         splits = stratified_folds(targets.labels, int(cv)) if isinstance(cv, Integral) else cv
         self._folds = check_folds(splits, matrix.n_rows)  # type: ignore[arg-type]
         n_classes, shape = len(targets.classes), (len(self._folds), len(l1_ratios), len(Cs))
         self.one_vs_rest = settings.multi_class == "ovr" and n_classes > 2
         self.scores, self.n_iter = np.full(shape, np.nan), np.zeros(shape, np.int32)
-        shape_of_coefs = (
-            *shape,
-            1 if n_classes == 2 else n_classes,
-            matrix.n_columns + settings.fit_intercept,
-        )
+        n_scores = 1 if n_classes == 2 else n_classes
+        shape_of_coefs = (*shape, n_scores, matrix.n_columns + settings.fit_intercept)
         are_kept = 8 * np.prod(shape_of_coefs, dtype=float) <= max(_PATHS_BYTES, matrix.nbytes)
         self.coefs = np.empty(shape_of_coefs) if are_kept else None
         self.warnings: dict[tuple[int, int, int], str] = {}
@@ -146,7 +140,7 @@ class _Paths:
             advance()
 
     def run(self) -> None:
-        """Give each path one thread. The last few would leave threads idle, so they are dealt out in strands."""
+        """Give each path one thread. The last few would leave threads idle, so their Cs are dealt out in strands."""
         paths = list(itertools.product(range(len(self._folds)), range(len(self._l1_ratios))))
         is_large = self._matrix.n_entries >= THREADED_MODELS_ENTRIES
         n_threads = threads.thread_count(self._settings.n_jobs) if is_large else 1
@@ -192,20 +186,18 @@ def cross_validate(
 
     `settings.C` and `settings.l1_ratio` are ignored. A fold with an undefined score takes no part in the choice.
     """
-    Cs, l1_ratios = (
-        check_Cs(search.Cs),
-        as_numbers("l1_ratios", search.l1_ratios, "a list of numbers from 0 to 1"),
-    )
+    Cs = check_Cs(search.Cs)
+    l1_ratios = as_numbers("l1_ratios", search.l1_ratios, "a list of numbers from 0 to 1")
     require_flag("refit", search.refit)
     for l1_ratio in l1_ratios.tolist():  # checks it
         replace(settings, l1_ratio=l1_ratio)
-    matrix = CheckedMatrix(X, threads.thread_count(settings.n_jobs))
+    n_threads = threads.thread_count(settings.n_jobs)
+    matrix = CheckedMatrix(compress_if_sparse(X, n_threads), n_threads)
     targets = make_targets(y, matrix.n_rows, sample_weight, settings.class_weight)
     check_threshold(threshold, len(targets.classes))
     Cs = grid(Cs, MemoryProblem(matrix, targets, settings), replace(settings, l1_ratio=l1_ratios.max()))
-    paths = _Paths(
-        matrix, targets, check_sample_weight(sample_weight, matrix.n_rows), settings, search, l1_ratios, Cs
-    )
+    sample_weight = check_sample_weight(sample_weight, matrix.n_rows)
+    paths = _Paths(matrix, targets, sample_weight, settings, search, l1_ratios, Cs)
     paths.run()
 
     scored = np.flatnonzero(~np.isnan(paths.scores).any(axis=(1, 2)))
