@@ -13,6 +13,7 @@ from fastlr.objectives.objective import Objective, Point
 from fastlr.objectives.preconditioner import Preconditioner
 from fastlr.solvers.line_search import search
 from fastlr.solvers.progress import Ending, Progress, Solution, relative_gap
+from fastlr.solvers.two_loop import Pair, two_loop
 
 NAME = "quasi-newton"
 BUILD_PASSES = 64  # the most that one preconditioner may cost, in gradients
@@ -27,23 +28,6 @@ _SECANT_SHORTFALL = 1.5  # on a loss's exponential tail, Newton's step is this m
 _MOST_OVERSTATED = 100  # curvature that has fallen further leaves its column all but frozen
 # Rough passes serve until the gap is this small, or a step gains only this share of the objective.
 _ROUGH_GAP, _ROUGH_GAIN = 1e-3, 1e-5
-
-Pair = tuple[np.ndarray, np.ndarray, float]  # a step, the change in the gradient, and their product
-
-
-def _direction(gradient: np.ndarray, pairs: deque[Pair], preconditioner: Preconditioner) -> np.ndarray:
-    """The two-loop recursion."""
-    rest, shares = -gradient, []
-    for step, change, curvature in reversed(pairs):
-        shares.append(np.vdot(step, rest) / curvature)
-        rest -= shares[-1] * change
-    direction = preconditioner.apply(rest)
-    if pairs:
-        _, change, curvature = pairs[-1]
-        direction *= curvature / np.vdot(change, preconditioner.apply(change))
-    for step, change, curvature in pairs:
-        direction += (shares.pop() - np.vdot(change, direction) / curvature) * step
-    return direction
 
 
 def _trend(values: list[float]) -> float:
@@ -83,7 +67,7 @@ def solve(objective: Objective, point: Point, progress: Progress, limit: int) ->
             rebuild = np.clip(_REBUILD_GROWTH * iteration, _FIRST_REBUILD, iteration + _LONGEST_WAIT)
             dtype = preconditioner.dtype
             pairs.clear()
-        direction = _direction(point.gradient, pairs, preconditioner)
+        direction = two_loop(point.gradient, pairs, preconditioner.apply)
         decrement = -float(np.vdot(point.gradient, direction))
         lower = search(objective, point, direction, _STEEP)
         if lower is None:

@@ -8,12 +8,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import daxpy, ddot
 
 from fastlr.objectives.duality import LEAST_CURVATURE, Shape, excess, measure_shape, violations
 from fastlr.objectives.objective import Objective, Point
 from fastlr.solvers.l1.working_set import WorkingSet
 from fastlr.solvers.line_search import backtrack
+from fastlr.solvers.two_loop import two_loop
 
 _MEMORY = 10  # three times as many pairs save a tenth of the steps, and cost more than that
 _FIRST_MEASURE, _MEASURE_GROWTH = 2, 3  # the curvature settles, so it is measured after ever more steps
@@ -24,22 +24,6 @@ _AIM = 0.9  # of the gap that would end the fit
 _NOISE = 1e-9  # large scores round away a change this small in the objective, so it is found from the slopes
 
 Pair = tuple[np.ndarray, np.ndarray]  # a step, and the change in the slopes
-
-
-def _direction(error: np.ndarray, inverse: np.ndarray, pairs: list[Pair]) -> np.ndarray:
-    """The two-loop recursion, from the initial inverse Hessian diag(inverse)."""
-    usable = [(step, change, bend) for step, change in pairs if (bend := ddot(step, change)) > 0]
-    direction, shares = -error, []
-    for step, change, bend in reversed(usable):
-        shares.append(ddot(step, direction) / bend)
-        daxpy(change, direction, a=-shares[-1])
-    direction *= inverse
-    if usable:
-        _, change, bend = usable[-1]
-        direction *= bend / (ddot(change, inverse * change) or bend)
-    for step, change, bend in usable:
-        daxpy(step, direction, a=shares.pop() - ddot(change, direction) / bend)
-    return direction
 
 
 def _damping(shape: Shape, error: np.ndarray, value: float) -> np.ndarray:
@@ -98,7 +82,8 @@ class _Descent:
         held, inverse = np.flatnonzero(signs == 0), self._inverse.copy()
         for vector in (inverse, *(step for step, _ in self.pairs)):
             vector[held] = 0
-        direction = _direction(error, inverse, self.pairs)
+        usable = [(step, change, bend) for step, change in self.pairs if (bend := float(step @ change)) > 0]
+        direction = two_loop(error, usable, lambda vector: inverse * vector)
         descent = float(error @ direction)
         found = descent < 0 and backtrack(
             lambda length: self._try(length * direction, signs), point.value, descent
