@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlr import threads
+from fastlr.data.containers import check_structure, is_scattered
 from fastlr.data.matrix import Matrix, Share, read_only
 from fastlr.kernels.predict import BEST_CLASS, LOG_PROBABILITIES, PROBABILITIES, SCORES, predict_rows
 from fastlr.kernels.tiles import new_tiles
@@ -21,11 +22,11 @@ def check_threshold(threshold: Any, n_classes: int) -> None:
         )
 
 
-def check_width(matrix: Matrix, n_features: int, owner: str = "the model") -> None:
+def check_width(n_columns: int, n_features: int, owner: str = "the model") -> None:
     """Raise unless X has the columns that a model was fitted on."""
-    if matrix.n_columns != n_features:
+    if n_columns != n_features:
         raise ValueError(
-            f"X has {matrix.n_columns} features, but {owner} is expecting {n_features} features as input."
+            f"X has {n_columns} features, but {owner} is expecting {n_features} features as input."
         )
 
 
@@ -37,6 +38,7 @@ class LinearModel(NamedTuple):
     intercept: np.ndarray
     one_vs_rest: bool = False
     threshold: float = 0.5
+    owner: str = "the model"  # its name in messages
 
     def attributes(self) -> dict[str, Any]:
         """The model as an estimator's fitted attributes."""
@@ -64,26 +66,41 @@ class LinearModel(NamedTuple):
         return self.classes.take((self.decision_function(X, n_threads) > boundary).view(np.uint8))
 
     def _apply(self, X: Any, output: int, width: int, n_threads: int) -> np.ndarray:
-        matrix = X if isinstance(X, Matrix) else Matrix(X, n_threads, only_scored=True)
-        n_scores, n_features = self.coef.shape
-        check_width(matrix, n_features)
-        weights, intercept = (
-            read_only(self.coef[0] if n_scores == 1 else self.coef.T),
-            read_only(self.intercept),
-        )
+        (n_scores, n_features), intercept = self.coef.shape, read_only(self.intercept)
+        weights = read_only(self.coef[0] if n_scores == 1 else self.coef.T)
         if intercept.shape != (n_scores,):
             raise ValueError(
                 f"The model has {n_scores} rows of coefficients but {intercept.size} intercepts."
             )
-        is_single = weights.dtype == np.float32 == matrix.source.dtype
-        out = np.empty((matrix.n_rows, width), np.float32 if is_single else np.float64)
+        inputs: tuple[Any, Any]
+        if is_scattered(X) and X.shape[1] == n_features and X.shape[0]:
+            check_structure(X)
+            with np.errstate(all="ignore"):
+                scores = (X @ weights.astype(np.float64, copy=False)).reshape(-1, n_scores) + intercept
+            matrix, dtype = Matrix(scores), X.dtype
+            inputs = None, matrix.rows[:, 0] if n_scores == 1 else matrix.rows
+        else:
+            matrix = X = X if isinstance(X, Matrix) else Matrix(X, n_threads, only_scored=True)
+            check_width(matrix.n_columns, n_features, self.owner)
+            inputs, dtype = (matrix.rows, None), matrix.source.dtype
+        out = np.empty(
+            (matrix.n_rows, width), np.float32 if weights.dtype == np.float32 == dtype else np.float64
+        )
 
         def fill(share: Share) -> bool:
-            model, tiles = (weights, intercept, self.one_vs_rest), new_tiles(2, n_scores)
-            return all(predict_rows(matrix.rows, *model, output, tiles, out, *chunk) for chunk in share)
+            arguments: Any = (
+                *inputs,
+                weights,
+                intercept,
+                self.one_vs_rest,
+                output,
+                new_tiles(2, n_scores),
+                out,
+            )
+            return all(predict_rows(*arguments, *chunk) for chunk in share)
 
         if not all(threads.run(fill, matrix.shares(n_threads, n_scores))):
-            matrix.raise_fault()
+            (X if isinstance(X, Matrix) else Matrix(X)).raise_fault()
             raise ValueError(
                 "A score is not finite: the model's coefficients contain NaN or infinity, or overflow."
             )

@@ -18,6 +18,7 @@ from fastlr.data.traits import in_units
 from fastlr.estimators.base import LinearClassifier
 from fastlr.estimators.logistic import resolve_alpha, resolve_penalty
 from fastlr.fitting.settings import Settings
+from fastlr.model import check_width
 from fastlr.objectives.memory import MemoryLoss
 from fastlr.objectives.objective import Objective
 from fastlr.parameters import require, require_number
@@ -58,8 +59,9 @@ def summary(
     linear = estimator._model()
     require("reference", reference, reference is None or not linear.one_vs_rest, "None for one-vs-rest")
     base = 0 if reference is None else class_position("reference", reference, linear.classes)
-    unchecked, n_threads = estimator._checked(transform(transformers, X))
-    matrix = CheckedMatrix(unchecked.source, n_threads)
+    estimator._check_names(features := transform(transformers, X))
+    matrix = CheckedMatrix(features, n_threads := threads.thread_count(estimator.n_jobs))
+    check_width(matrix.n_columns, linear.coef.shape[1], linear.owner)
     targets = make_targets(y, matrix.n_rows, sample_weight, estimator.class_weight)
     if targets.classes.tolist() != linear.classes.tolist():
         raise ValueError(

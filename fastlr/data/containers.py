@@ -139,8 +139,18 @@ def check_compressed(X: Any) -> None:
     _check_range(X, X.indices[: X.indptr[-1]], limit, index_axis)
 
 
-def _as_csr(X: Any) -> Any:
-    # SciPy's conversions trust the indices, and crash on bad ones.
+def is_scattered(X: Any) -> bool:
+    """Whether X is a sparse matrix that SciPy multiplies several times sooner than it converts it to CSR."""
+    return (
+        getattr(X, "format", None) in ("csc", "coo")
+        and sp.issparse(X)
+        and X.ndim == 2
+        and X.dtype.kind in "biuf"
+    )
+
+
+def check_structure(X: Any) -> None:
+    """Raise if a sparse matrix other than CSR is corrupt. SciPy trusts the indices, and crashes on bad ones."""
     if X.format in ("csc", "bsr"):
         check_compressed(X)
     elif X.format == "coo":
@@ -148,10 +158,13 @@ def _as_csr(X: Any) -> Any:
             raise corrupt(X, "row, col and data differ in length")
         _check_range(X, X.row, X.shape[0], "row")
         _check_range(X, X.col, X.shape[1], "column")
-    elif X.format == "lil":
-        if len(X.rows) != X.shape[0] or list(map(len, X.rows)) != list(map(len, X.data)):
-            raise corrupt(X, "rows and data differ in length")
-    elif X.format == "dia":
+    elif X.format == "lil" and (len(X.rows) != X.shape[0] or [*map(len, X.rows)] != [*map(len, X.data)]):
+        raise corrupt(X, "rows and data differ in length")
+
+
+def _as_csr(X: Any) -> Any:
+    check_structure(X)
+    if X.format == "dia":
         X = sp.dia_array((X.data, X.offsets), shape=X.shape)  # the constructor checks them
     X = X.tocsr()
     _check_lengths(X, X.shape[0])

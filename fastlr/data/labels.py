@@ -114,6 +114,19 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
     return weight
 
 
+def tally_matches(predicted: np.ndarray, y: Any, sample_weight: Any = None) -> np.ndarray:
+    """The weight of the rows whose label was predicted, and of all rows."""
+    y = check_labels(y, len(predicted))
+    if not len(y):
+        return np.zeros(2)
+    # Encoding refuses missing and continuous labels.
+    label, example = encode_labels(y)[0].tolist()[0], predicted[:1].tolist()[0]
+    if isinstance(label, str) != isinstance(example, str):
+        raise ValueError(f"y holds the label {label!r}, but the model's classes are like {example!r}.")
+    weight = check_sample_weight(sample_weight, len(y))
+    return np.array([np.einsum("i,i", weight, predicted == y), weight.sum()])
+
+
 def weighted_rows(weight: np.ndarray) -> np.ndarray:
     """The rows whose weight is not zero, as int32 where that holds them, so that shuffling stays in cache."""
     rows = np.arange(len(weight), dtype=np.int32 if len(weight) < 2**31 else np.int64)

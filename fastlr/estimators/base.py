@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastlr import threads
 from fastlr.data.containers import is_dask
-from fastlr.data.matrix import Matrix
-from fastlr.model import LinearModel, check_width
+from fastlr.data.labels import tally_matches
+from fastlr.model import LinearModel
 from fastlr.parameters import require
 
 
@@ -79,6 +79,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             np.array(self.intercept_, copy=None, ndmin=1),
             self._one_vs_rest_,
             self.threshold,
+            type(self).__name__,
         )
 
     def _check_names(self, X: Any) -> None:
@@ -91,22 +92,15 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         elif hasattr(X, "columns") or hasattr(self, "feature_names_in_"):
             validate_data(self, _header(X), reset=False, skip_check_array=True, ensure_2d=False)
 
-    def _checked(self, X: Any) -> tuple[Matrix, int]:
-        """X with the fitted columns, and the number of threads for it."""
-        self._check_names(X)
-        n_threads = threads.thread_count(self.n_jobs)
-        matrix = Matrix(X, n_threads, only_scored=True)
-        check_width(matrix, len(self.coef_[0]), type(self).__name__)
-        return matrix, n_threads
-
     def _apply(self, method: Callable[..., np.ndarray], X: Any) -> Any:
         """A method of `LinearModel` on X. A Dask collection gives a lazy Dask array."""
+        model = self._model()
+        self._check_names(X)
         if not is_dask(X):
-            return method(self._model(), *self._checked(X))
+            return method(model, X, threads.thread_count(self.n_jobs))
         from fastlr.estimators.dask_prediction import apply_lazily  # needs the extra
 
-        self._check_names(X)
-        return apply_lazily(method, self._model(), X, self.n_jobs)
+        return apply_lazily(method, model, X, self.n_jobs)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores: the log-odds of `classes_[1]` for two classes, else one column for each class."""
@@ -126,8 +120,13 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows, by weight, that `predict` gets right."""
-        if not is_dask(X):
-            return super().score(X, y, sample_weight)
-        from fastlr.estimators.dask_prediction import accuracy  # needs the extra
+        predicted = self.predict(X)
+        if is_dask(X):
+            from fastlr.estimators.dask_prediction import tally_blocks  # needs the extra
 
-        return accuracy(self.predict(X), y, sample_weight)
+            right, total = tally_blocks(predicted, y, sample_weight)
+        else:
+            right, total = tally_matches(predicted, y, sample_weight)
+        if not total:
+            raise ValueError("Every row has weight zero, so there is no score.")
+        return float(right / total)

@@ -9,7 +9,7 @@ import numpy as np
 from fastlr import threads
 from fastlr.crew import DataNode, HighLevelGraph, Task, TaskRef, dask
 from fastlr.data.blocks import as_matrix, join, line_up, naming_block
-from fastlr.data.labels import check_sample_weight
+from fastlr.data.labels import tally_matches
 from fastlr.model import LinearModel
 
 Method = Callable[[LinearModel, Any, int], np.ndarray]
@@ -43,16 +43,8 @@ def apply_lazily(method: Method, model: LinearModel, X: Any, n_jobs: int | None)
     return dask.array.Array(layers, name, (X.chunks[0], *zip(empty.shape[1:], strict=True)), meta=empty)
 
 
-def _tally(predicted: np.ndarray, y: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
-    if not len(y):
-        return np.zeros(2)
-    weight = check_sample_weight(weight, len(y))
-    return np.array([weight @ (predicted == y), weight.sum()])
-
-
-def accuracy(predicted: Any, y: Any, sample_weight: Any) -> float:
-    """The weighted share of lazy predictions that are right."""
+def tally_blocks(predicted: Any, y: Any, sample_weight: Any) -> np.ndarray:
+    """`tally_matches` for lazy predictions."""
     arrays = line_up(predicted, y, sample_weight)  # their futures must outlive the computation
-    tallies = map(dask.delayed(_tally), *(array.to_delayed() for array in arrays))
-    right, total = np.sum(dask.compute(*tallies), axis=0)
-    return float(right / total)
+    tallies = map(dask.delayed(tally_matches), *(array.to_delayed() for array in arrays))
+    return np.sum(dask.compute(*tallies), axis=0)

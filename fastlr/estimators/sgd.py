@@ -155,7 +155,7 @@ class SGDLogisticRegression(LinearClassifier):
         else:
             if classes is not None and classes.tolist() != self.classes_.tolist():
                 raise ValueError(f"classes is {classes.tolist()}, but was {self.classes_.tolist()} before.")
-            check_width(matrix, self.n_features_in_, type(self).__name__)
+            check_width(matrix.n_columns, self.n_features_in_, type(self).__name__)
             stream = Stream.resume(settings, vars(self), n_rows)
             names = {name: value for name, value in vars(self).items() if name.endswith("_")}
         check_threshold(self.threshold, len(stream.classes))

@@ -73,6 +73,7 @@ def are_finite(tile: Any, count: int) -> bool:
 @kernel
 def predict_rows(
     X: Any,
+    scores: Any,
     coef: Any,
     intercept: Any,
     one_vs_rest: bool,
@@ -84,14 +85,17 @@ def predict_rows(
 ) -> bool:
     """Fill out[start:stop]. Return False at a corrupt row or a score that is not finite.
 
-    `tiles` is a pair of tiles. BEST_CLASS is for several scores only.
+    `tiles` is a pair of tiles. BEST_CLASS is for several scores only. One of X and its `scores` is None.
     """
     tile, spare = tiles[0], tiles[1]
     for first in range(start, stop, TILE_ROWS):
         end = min(first + TILE_ROWS, stop)
-        if not rows_are_sound(X, first, end, len(coef)):
-            return False
-        tile_scores(X, first, end, coef, intercept, tile)
+        if scores is not None:
+            copy_rows(scores, first, tile, 0, end - first)
+        if X is not None:
+            if not rows_are_sound(X, first, end, len(coef)):
+                return False
+            tile_scores(X, first, end, coef, intercept, tile)
         if not are_finite(tile, end - first):
             return False
         _write(tile, spare, len(intercept), one_vs_rest, output, out, first, end - first)

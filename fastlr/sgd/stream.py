@@ -64,7 +64,7 @@ class Stream:
     def try_out(self, matrix: CheckedMatrix, y: Any, sample_weight: Any) -> Callable[[], None]:
         """Do the part of `feed` that can fail, which changes nothing. Return the rest."""
         settings, start = self.settings, self._state
-        check_width(matrix, len(start.weights))
+        check_width(matrix.n_columns, len(start.weights))
         labels, weight = self._targets(y, sample_weight, matrix.n_rows)
         if not weight.any():
             return lambda: None

@@ -3,9 +3,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from scipy.special import expit, log_expit, log_softmax
 from sklearn import linear_model
 from sklearn.datasets import load_iris
+from sklearn.metrics import accuracy_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
@@ -184,3 +186,43 @@ def test_it_works_in_a_grid_search_and_after_pickling():
     np.testing.assert_array_equal(
         pickle.loads(pickle.dumps(search)).predict_proba(X), search.predict_proba(X)
     )
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("container", [sp.csc_matrix, sp.coo_array])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int8])
+def test_csc_and_coo_predict_as_an_array_does(dtype, container, n_classes):
+    X, y = gaussian_problem(n_classes=n_classes)
+    X = (3 * X).round().astype(dtype)
+    model, rounding = LogisticRegression().fit(X, y), 1e-5 if dtype == np.float32 else 1e-12
+    for method in (model.decision_function, model.predict, model.predict_proba, model.predict_log_proba):
+        for rows in (X, X[:1]):
+            np.testing.assert_allclose(method(container(rows)), method(rows), atol=rounding, strict=True)
+    faulty = X.astype(float)
+    faulty[7, 2] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 7, column 2"):
+        model.predict(container(faulty))
+    with pytest.raises(ValueError, match="X has 4 features, but LogisticRegression is expecting 5"):
+        model.predict(container(X[:, :4]))
+    corrupt = container(X)
+    (corrupt.indices if corrupt.format == "csc" else corrupt.row)[3] = 10**6
+    with pytest.raises(ValueError, match="corrupt"):
+        model.predict(corrupt)
+
+
+@pytest.mark.parametrize("names", [[0, 1, 2], [1.0, 2.0, 3.0], ["a", "b", "c"]])
+def test_score_is_the_weighted_accuracy_and_refuses_labels_that_are_none(names):
+    X, codes = gaussian_problem(n_classes=3)
+    y, weight = np.array(names)[codes], np.linspace(0, 1, len(codes))
+    model = LogisticRegression().fit(X, y)
+    for given in (y, y.tolist(), y.astype(object), y[:, None]):
+        assert model.score(X, given) == accuracy_score(y, model.predict(X))
+    assert model.score(X, y, weight) == pytest.approx(
+        accuracy_score(y, model.predict(X), sample_weight=weight)
+    )
+    other_kind = codes if isinstance(names[0], str) else codes.astype(str)
+    for bad in (other_kind, codes + 0.5, np.where(codes, codes, np.nan), y[1:]):
+        with pytest.raises(ValueError, match="label"):
+            model.score(X, bad)
+    with pytest.raises(ValueError, match="weight zero"):
+        model.score(X, y, 0 * weight)
