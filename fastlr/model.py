@@ -72,24 +72,24 @@ class LinearModel(NamedTuple):
             raise ValueError(
                 f"The model has {n_scores} rows of coefficients but {intercept.size} intercepts."
             )
-        inputs: tuple[Any, Any]
         if is_scattered(X) and X.shape[1] == n_features and X.shape[0]:
             check_structure(X)
             with np.errstate(all="ignore"):
                 scores = (X @ weights.astype(np.float64, copy=False)).reshape(-1, n_scores) + intercept
             matrix, dtype = Matrix(scores), X.dtype
-            inputs = None, matrix.rows[:, 0] if n_scores == 1 else matrix.rows
+            rows, known = None, matrix.rows[:, 0] if n_scores == 1 else matrix.rows
         else:
             matrix = X = X if isinstance(X, Matrix) else Matrix(X, n_threads, only_scored=True)
             check_width(matrix.n_columns, n_features, self.owner)
-            inputs, dtype = (matrix.rows, None), matrix.source.dtype
+            rows, known, dtype = matrix.rows, None, matrix.source.dtype
         out = np.empty(
             (matrix.n_rows, width), np.float32 if weights.dtype == np.float32 == dtype else np.float64
         )
 
         def fill(share: Share) -> bool:
-            arguments: Any = (
-                *inputs,
+            arguments = (
+                rows,
+                known,
                 weights,
                 intercept,
                 self.one_vs_rest,
@@ -97,7 +97,7 @@ class LinearModel(NamedTuple):
                 new_tiles(2, n_scores),
                 out,
             )
-            return all(predict_rows(*arguments, *chunk) for chunk in share)
+            return all(predict_rows(*arguments, start, stop) for start, stop in share)
 
         if not all(threads.run(fill, matrix.shares(n_threads, n_scores))):
             (X if isinstance(X, Matrix) else Matrix(X)).raise_fault()

@@ -78,6 +78,8 @@ CASES: dict[str, Callable[[], Inputs]] = {
     "sparse, weights": lambda: _weighted(sparse()),
     "sparse, C=1e-4": lambda: replace(sparse(), C=1e-4),
     "sparse, C=1e4": lambda: replace(sparse(), C=1e4),
+    "sparse, 10 classes, C=1e4": lambda: replace(sparse(20_000, 20_000, 20, 10), C=1e4),
+    "sparse, 10 classes, hashed": lambda: sparse(10_000, 1 << 20, n_classes=10),
     "sparse, raw counts": lambda: _with_X(sparse(), _counts),
     "sparse, unscaled columns": lambda: _with_X(sparse(), _with_measurements),
     "sparse, sorted by label": lambda: _sorted_by_label(sparse(n_classes=3)),
@@ -97,5 +99,7 @@ CASES: dict[str, Callable[[], Inputs]] = {
     "dense, C=1e-4": lambda: replace(dense(), C=1e-4),
     "dense, C=1e4": lambda: replace(dense(), C=1e4),
     "dense, unscaled columns": lambda: _with_X(dense(), _unscaled),
+    "dense, heavy tails": lambda: _with_X(dense(n_columns=15, n_classes=6), lambda X: np.sinh(2 * X)),
+    "dense, separable": lambda: _with_X(dense(2000, 500, 10), lambda X: 100 * X),
     "dense, sorted by label": lambda: _sorted_by_label(dense(n_classes=3)),
 }

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.sparse import csr_matrix, issparse
 
 from fastlr.data.labels import class_factors
 from fastlr.fitting.cross_validation import Search, cross_validate
@@ -18,14 +17,6 @@ from fastlr.io.training_data import TrainingData
 from fastlr.model import check_threshold
 from fastlr.sgd.settings import SGDSettings
 from fastlr.sgd.stream import Stream
-
-
-def _without_empty_columns(X: Any) -> tuple[Any, np.ndarray | None]:
-    """Hashed indices can make X far wider than it has entries, and a fit's memory follows the width."""
-    if not issparse(X) or not 0 < X.nnz < X.shape[1]:
-        return X, None
-    used, indices = np.unique(X.indices, return_inverse=True)
-    return csr_matrix((X.data, indices.astype(X.indices.dtype), X.indptr), (X.shape[0], len(used))), used
 
 
 @dataclass
@@ -60,14 +51,9 @@ class Recipe:
 
     def _fit(self, data: TrainingData, parameters: dict[str, Any]) -> dict[str, Any]:
         ((X, y),) = data.chunks()
-        X, used = _without_empty_columns(X)
         attributes, warning = self._fit_rows(X, y, parameters)
         if warning:
             warnings.warn(warning, stacklevel=3)
-        if used is not None:
-            coef = np.zeros((data.n_features, len(attributes["coef_"])))
-            coef[used] = attributes["coef_"].T
-            attributes |= {"coef_": coef.T, "n_features_in_": data.n_features}
         return attributes
 
     def _fit_rows(self, X: Any, y: Any, parameters: dict[str, Any]) -> tuple[dict[str, Any], str | None]:

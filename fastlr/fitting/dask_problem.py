@@ -17,6 +17,7 @@ from fastlr.solvers import few_rounds
 class DaskProblem:
     """Implements `training.Problem`, which documents the members."""
 
+    coef_rows: np.ndarray | None = None
     side_by_side = 1  # each worker has one model's labels at a time
     solve = staticmethod(few_rounds.solve)
 

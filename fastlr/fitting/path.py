@@ -45,7 +45,7 @@ def grid(Cs: int | np.ndarray, problem: Problem, settings: Settings) -> np.ndarr
         return Cs
     if not settings.l1_ratio:
         return np.geomspace(*_L2_RANGE, Cs)
-    pulls = np.zeros(problem.n_columns)
+    pulls = np.zeros(1)
     for labels in model_labels(problem, settings):
         objective = Objective(problem.loss(labels, 0), 0.0, bool(settings.fit_intercept))
         pulls = np.maximum(pulls, np.abs(objective.evaluate(objective.origin()).gradient[:-1]).max(axis=1))

@@ -11,6 +11,7 @@ from fastlr.data.containers import is_dask
 from fastlr.data.labels import Targets, make_targets
 from fastlr.data.matrix import CheckedMatrix, compress_if_sparse
 from fastlr.data.traits import float32_norm, in_units
+from fastlr.data.used_columns import UsedColumns, is_wide
 from fastlr.fitting.progress_bar import gap_bar
 from fastlr.fitting.settings import Settings
 from fastlr.model import LinearModel
@@ -45,6 +46,7 @@ class Problem(Protocol):
 
     classes: np.ndarray
     n_columns: int
+    coef_rows: np.ndarray | None  # if the loss leaves out empty columns, the rows of coefficients that remain
     weight_unit: float  # the heaviest weight: solvers see weights of at most 1, whatever their unit
     float32_norm: float | None  # see `traits.float32_norm`
     side_by_side: int  # how many one-vs-rest models may be fitted at once
@@ -66,6 +68,12 @@ class MemoryProblem:
     def __init__(self, matrix: CheckedMatrix, targets: Targets, settings: Settings) -> None:
         self.classes, self._labels, weight = targets
         self._matrix, self.n_columns, self.float32_norm = matrix, matrix.n_columns, float32_norm(matrix)
+        self.coef_rows: np.ndarray | None = None
+        if (
+            is_wide(matrix, len(self.classes))
+            and (used := UsedColumns(matrix)).count <= matrix.n_columns // 2
+        ):
+            self._matrix, self.coef_rows = used.narrow()
         self.weight_unit = float(weight.max())
         self._weight = in_units(weight, self.weight_unit)
         self._n_threads = threads.thread_count(settings.n_jobs)
@@ -119,7 +127,7 @@ def train_problem(problem: Problem, settings: Settings, start: LinearModel | Non
     labels = model_labels(problem, settings)
     n_models, one_vs_rest = len(labels), len(labels) > 1
     side_by_side = problem.side_by_side if one_vs_rest else 1
-    initial = _initial_coefficients(start, classes, problem.n_columns, settings.fit_intercept)
+    initial = _initial_coefficients(start, problem, settings.fit_intercept)
 
     with threads.single_threaded_blas(), gap_bar(settings.tol, n_models, bool(settings.verbose)) as on_step:
 
@@ -131,6 +139,9 @@ def train_problem(problem: Problem, settings: Settings, start: LinearModel | Non
         solutions, histories = zip(*threads.run_each(fit_model, range(n_models), side_by_side), strict=True)
 
     coef = np.hstack([solution.coef for solution in solutions]) if one_vs_rest else solutions[0].coef
+    if problem.coef_rows is not None:
+        narrow, coef = coef, np.zeros((problem.n_columns + 1, coef.shape[1]), coef.dtype)
+        coef[problem.coef_rows] = narrow
     worst = max(
         range(n_models),
         key=lambda index: (solutions[index].ending is not Ending.CONVERGED, solutions[index].gap),
@@ -147,13 +158,15 @@ def train_problem(problem: Problem, settings: Settings, start: LinearModel | Non
 
 
 def _initial_coefficients(
-    start: LinearModel | None, classes: np.ndarray, n_columns: int, fit_intercept: bool
+    start: LinearModel | None, problem: Problem, fit_intercept: bool
 ) -> np.ndarray | None:
-    shape = (1 if len(classes) == 2 else len(classes), n_columns)
+    classes = problem.classes
+    shape = (1 if len(classes) == 2 else len(classes), problem.n_columns)
     if start is None or start.coef.shape != shape or start.classes.tolist() != classes.tolist():
         return None
-    coef = np.empty((n_columns + 1, shape[0]))
-    coef[:-1], coef[-1] = start.coef.T, start.intercept * fit_intercept
+    weights = start.coef.T if problem.coef_rows is None else start.coef.T[problem.coef_rows[:-1]]
+    coef = np.empty((len(weights) + 1, shape[0]))
+    coef[:-1], coef[-1] = weights, start.intercept * fit_intercept
     return coef
 
 

@@ -1,30 +1,20 @@
 """A descent on only the columns that wide, sparse rows use, so that its cost follows their entries."""
 
-import copy
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from fastlr import threads
-from fastlr.data.matrix import CheckedMatrix, read_only
-from fastlr.kernels.narrowing import WORD_BITS, copy_listed_rows, count_before, mark_columns, renumber
-from fastlr.kernels.rows import Csr
+from fastlr.data.matrix import CheckedMatrix
+from fastlr.data.used_columns import UsedColumns
+from fastlr.kernels.narrowing import copy_listed_rows
 from fastlr.kernels.settling import Penalty, blend, decay, norms
 from fastlr.sgd.coefficients import NO_INERTIA, split_columns
 from fastlr.sgd.descent import average_share
 from fastlr.sgd.state import State
 
 _BY_COLUMN = ("weights", "iterate", "held", "moments", "inertia")
-# With fewer columns, or more entries for each, visiting them all is quicker than leaving some out.
-_FEWEST_COLUMNS, _MOST_ENTRIES_PER_COLUMN = 1 << 13, 2
 _COPIED_PER_THREAD = 1 << 14  # fewer coefficients are copied sooner than another thread can be woken
-
-
-def is_wide(matrix: CheckedMatrix) -> bool:
-    """Whether the rows are worth narrowing."""
-    spare_columns = matrix.n_columns - _FEWEST_COLUMNS
-    return not matrix.is_dense and matrix.n_entries < _MOST_ENTRIES_PER_COLUMN * spare_columns
 
 
 def _arrays(state: State) -> dict[str, np.ndarray]:
@@ -35,24 +25,8 @@ class Narrowing:
     """`matrix` has only the columns that the given one uses, and the `centred` ones, which every step moves."""
 
     def __init__(self, matrix: CheckedMatrix, n_threads: int, centred: Any = ()) -> None:
-        stored, indptr = slice(matrix.n_entries), matrix.rows.indptr
-        indices = matrix.rows.indices[stored]
-        others = np.array([0, *centred]).clip(0, matrix.n_columns - 1)  # no matrix is without columns
-        words = np.zeros(-(-matrix.n_columns // WORD_BITS), np.uint64)
-        mark_columns(indices, words)
-        mark_columns(others, words)
-        counts, ranks = np.empty(len(words), np.intp), np.empty_like(indices)
-        width = count_before(words, counts)
-        self._columns = np.empty(width + 1, np.intp)
-        self._columns[-1] = matrix.n_columns  # the intercept's row, in an array that has one
-        renumber(indices, words, counts, self._columns, ranks)
-        renumber(others, words, counts, self._columns, np.empty_like(others))
-        self._n_threads, self._left_out = n_threads, matrix.n_columns - width
-
-        self.matrix = copy.copy(matrix)  # the rows need no second check
-        self.matrix.source = sp.csr_array((matrix.source.data[stored], ranks, indptr), (matrix.n_rows, width))
-        values = None if matrix.rows.data is None else matrix.rows.data[stored]
-        self.matrix.rows, self.matrix.n_columns = Csr(values, read_only(ranks), indptr), width
+        self.matrix, self._columns = UsedColumns(matrix, centred).narrow()
+        self._n_threads, self._left_out = n_threads, matrix.n_columns - self.matrix.n_columns
 
     def _copy(self, whole: State, narrow: State, to_whole: bool) -> None:
         pairs = [(getattr(whole, name), part) for name, part in _arrays(narrow).items()]

@@ -9,11 +9,12 @@ import numpy as np
 
 from fastlr.data.labels import check_labels, check_sample_weight, class_factors, encode_labels
 from fastlr.data.matrix import CheckedMatrix
+from fastlr.data.used_columns import is_wide
 from fastlr.model import check_width
 from fastlr.parameters import require_integer
 from fastlr.sgd.descent import Descent
 from fastlr.sgd.epochs import Epochs
-from fastlr.sgd.narrowing import Narrowing, is_wide
+from fastlr.sgd.narrowing import Narrowing
 from fastlr.sgd.settings import SGDSettings
 from fastlr.sgd.state import State, blank_state, state_from
 from fastlr.solvers.progress import Step

@@ -8,11 +8,12 @@ import numpy as np
 from fastlr import threads
 from fastlr.data.labels import Targets
 from fastlr.data.matrix import CheckedMatrix
+from fastlr.data.used_columns import is_wide
 from fastlr.objectives.memory import MemoryLoss
 from fastlr.objectives.scores import weights_and_intercept
 from fastlr.sgd.descent import Descent
 from fastlr.sgd.epochs import Epochs
-from fastlr.sgd.narrowing import Narrowing, is_wide
+from fastlr.sgd.narrowing import Narrowing
 from fastlr.sgd.settings import SGDSettings
 from fastlr.sgd.shortfall import ACCEPTED, Yardstick
 from fastlr.sgd.state import State, Tally

@@ -109,3 +109,16 @@ def test_many_classes_need_no_rows_by_classes_array(monkeypatch):
     monkeypatch.setattr(matrix, "_CHUNK_SCORES", 1 << 14)
     X, y = make_sparse_problem(20_000, 20, 3, n_classes=400)
     assert peak_bytes(lambda: LogisticRegression().fit(X, y).predict(X)) < 20_000 * 400
+
+
+@pytest.mark.parametrize("options", [{}, {"multi_class": "ovr"}, {"l1_ratio": 0.5}, {"solver": "newton"}])
+def test_empty_columns_cost_only_their_place_in_the_result(options):
+    X, y = make_sparse_problem(500, 300, 10, 3, seed=0)
+    spread = 5000 * np.arange(300) + 7
+    wide = sp.csr_matrix((X.data, spread[X.indices], X.indptr), (500, 1_500_000))
+    narrow, model = (LogisticRegression(tol=1e-10, **options) for _ in range(2))
+    narrow.fit(X, y)
+    assert peak_bytes(lambda: model.fit(wide, y)) < 1.5 * model.coef_.nbytes
+    np.testing.assert_allclose(model.coef_[:, spread], narrow.coef_, atol=1e-4)
+    assert np.count_nonzero(model.coef_) == np.count_nonzero(model.coef_[:, spread])
+    assert model.n_iter_.max() > model.set_params(warm_start=True).fit(wide, y).n_iter_.max()
