@@ -177,3 +177,10 @@ def test_a_saved_model_keeps_its_choice(tmp_path):
 def test_bad_parameters_are_named(parameters, message):
     with pytest.raises(ValueError, match=message):
         LogisticRegressionCV(2, **parameters).fit(*gaussian_problem())
+
+
+def test_a_large_array_of_mostly_zeros_scores_as_its_sparse_form_does():
+    X, y = count_problem(n_rows=2000, n_columns=150)
+    X = X.multiply(np.random.default_rng(0).random(X.shape) < 0.3).tocsr()
+    sparse, dense = (LogisticRegressionCV(CS, cv=3).fit(form, y) for form in (X, X.toarray()))
+    np.testing.assert_allclose(dense.scores_, sparse.scores_, rtol=1e-12)
