@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from fastlr import LogisticRegression
+from fastlr.objectives.memory import MemoryLoss
 from fastlr.solvers import newton
 from fastlr.solvers.l1 import working_set
 from fastlr.solvers.l1.active_set import minimise_model
@@ -141,6 +142,13 @@ def test_tight_tolerances_and_warm_starts(route):
     model = LogisticRegression(0.5, 1, tol=1e-9, warm_start=True)
     for C in (0.5, 5.0, 0.1):
         assert_optimal(model.set_params(C=C).fit(X, y), X, y, C, 1, tol=1e-8)
+
+
+@pytest.mark.parametrize(("C", "tol"), [(1, 1e-4), (1, 1e-9), (1e4, 1e-4)])
+def test_rough_passes_do_not_limit_the_accuracy(route, monkeypatch, C, tol):
+    monkeypatch.setattr(MemoryLoss, "has_rough_pass", True)
+    X, y = gaussian_problem(n_columns=12, n_classes=4)
+    assert_optimal(LogisticRegression(C, 1, tol=tol).fit(X, y), X, y, C, 1, tol=max(tol, 1e-8))
 
 
 def test_a_fit_that_is_cut_short_warns(route):

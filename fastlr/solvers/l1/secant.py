@@ -5,6 +5,7 @@ initial matrix, so their units and offsets do not matter. A coefficient that wou
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ _QUICK_STEPS = 100  # a fit this short brings every slope close to l1, even wher
 _POLISHED = 10  # a gap within this many times the aim may be no more than the noise of the last steps
 _AIM = 0.9  # of the gap that would end the fit
 _NOISE = 1e-9  # large scores round away a change this small in the objective, so it is found from the slopes
+_ROUGH_NOISE = 1e-6  # the same in rough passes
+_ROUGH_GAP = 1e-4  # they serve until the gap is this small, or a run of steps gains only their noise
 
 Pair = tuple[np.ndarray, np.ndarray]  # a step, and the change in the slopes
 
@@ -71,7 +74,7 @@ class _Descent:
         coef.put(shape.positions, w[:size])
         coef[-1] += step[size:] - np.bincount(shape.scores, step[:size] * shape.centre, coef.shape[1])
         there, value = self._place(self._objective.evaluate(coef), w), here.point.value
-        if abs(there.point.value - value) <= _NOISE * value:
+        if abs(there.point.value - value) <= (_ROUGH_NOISE if self._objective.is_rough else _NOISE) * value:
             return value + float((here.error + (there.slope - here.slope) / 2) @ step), there
         return there.point.value, there
 
@@ -125,14 +128,17 @@ class SecantSteps:
     """Takes the steps of one fit, and remembers its pairs from round to round."""
 
     def __init__(self) -> None:
-        self.count = 0
+        self.count, self._is_rough = 0, True
         self._pairs: list[Pair] = []
         # Where the pairs' entries lie among all the coefficients. The intercepts are below 0.
         self._positions = np.empty(0, np.intp)
 
     def _resume(self, working: WorkingSet, point: Point) -> _Descent:
         """Measure the curvature afresh, and carry the pairs over to the coefficients that may now move."""
-        descent, n_scores = _Descent(working.objective, point), point.coef.shape[1]
+        objective = replace(
+            working.objective, is_rough=self._is_rough and working.objective.loss.has_rough_pass
+        )
+        descent, n_scores = _Descent(objective, point), point.coef.shape[1]
         positions = working.columns[descent.shape.positions // n_scores] * n_scores + descent.shape.scores
         positions = np.append(positions, np.arange(-n_scores, 0))
         _, now, before = np.intersect1d(positions, self._positions, assume_unique=True, return_indices=True)
@@ -157,8 +163,11 @@ class SecantSteps:
                 is_stuck, self._pairs = not descent.step(), descent.pairs
                 if is_stuck or self.count >= min(check, last):
                     gap = descent.polish(tol, self.count <= _QUICK_STEPS)
-                    if is_stuck or not gap > _AIM * tol:
+                    is_last = is_stuck or not gap > _AIM * tol
+                    self._is_rough &= not is_last and gap > _ROUGH_GAP
+                    if is_last:
                         return descent.here.point, gap
                     check = self.count + math.log(gap / (_AIM * tol))  # the further off, the later
+            self._is_rough &= point.value - descent.here.point.value > _ROUGH_NOISE * point.value
             point = descent.here.point
         return point, gap
