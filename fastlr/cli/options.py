@@ -41,7 +41,7 @@ _DATA_OPTIONS = [
     ),
     click.option("--target", metavar="COLUMN", help="Tables: the column that holds the labels."),
     click.option(
-        "--missing", metavar="WORD", multiple=True, help="Tables: a word that stands for an empty cell."
+        "--missing", metavar="WORD", multiple=True, help="Tables: a word or number that means an empty cell."
     ),
     click.option(
         "--decimal", type=click.Choice([".", ","]), help="Tables: the decimal mark, if it is ambiguous."

@@ -136,7 +136,6 @@ class SGDLogisticRegression(LinearClassifier):
 
         The first call needs `classes`: every label that the stream may hold. `C` multiplies the loss of all the
         rows so far, each counted as new, unless some call gives `n_rows`, the size of the whole data set.
-        As in scikit-learn, `coef_` may be changed in place.
         """
         settings, names = self._settings(), self._describe_input(X, y)
         if settings.early_stopping:

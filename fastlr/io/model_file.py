@@ -12,7 +12,7 @@ from fastlr.io.stored_values import UnstorableError, pack, unpack
 from fastlr.io.streams import FilePath
 from fastlr.model import LinearModel
 
-FORMAT, VERSION = "fastlr-model", 1
+FORMAT, VERSION = "fastlr-model", 2
 _DOCUMENT = "model.json"
 
 

@@ -1,5 +1,6 @@
 """What a descent leaves for the next one, and its form among an estimator's fitted attributes."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -64,7 +65,7 @@ class State(NamedTuple):
 
     def attributes(self, classes: np.ndarray) -> dict[str, Any]:
         """Fitted attributes, which share the large arrays."""
-        intercept = self.intercept - self.intercept.mean() if len(classes) > 2 else self.intercept
+        intercept = self.intercept - (self.intercept.mean() if len(classes) > 2 else 0.0)  # never a view
         stored = {
             "tally": vars(self.tally) | {"moments": None if self.moments is None else self.moments.T},
             "iterate": self.iterate,
@@ -86,21 +87,40 @@ def blank_state(n_columns: int, n_classes: int) -> State:
     return State(Tally(), weights, np.zeros(weights.shape[1]), inertia=np.zeros(n_columns))
 
 
-def _as_kept(array: Any, *shape: int) -> Any:
-    """An array that the kernels may change. It is only copied if they could not."""
-    if array is None:
-        return None
-    array = np.asarray(array, np.float64)
-    if array.shape != shape:
-        raise ValueError("coef_ and intercept_ must keep the shapes that they were fitted with.")
-    return array if array.flags.carray else array.copy()
+def _reference_counts(attributes: Mapping[str, Any]) -> list[int]:
+    """Every view of the coefficients refers to their `base`, and a shallow copy of the estimator to its state."""
+    return list(map(sys.getrefcount, (attributes["_state_"], attributes["coef_"], attributes["coef_"].base)))
 
 
-def state_from(attributes: Mapping[str, Any]) -> State:
-    """The inverse of `State.attributes`. Early files lack the last three of its keys, and some of the tally."""
+_UNSHARED = _reference_counts({"_state_": {}, "coef_": np.empty((1, 1)).T})
+
+
+def is_shared(attributes: Mapping[str, Any]) -> bool:
+    """Whether anything but these attributes may see their arrays, which must then not change.
+
+    Like `ndarray.resize`, this goes by reference counts.
+    """
+    return not (
+        type(getattr(attributes["coef_"], "base", None)) is np.ndarray
+        and attributes["coef_"].base.flags.owndata
+        and _reference_counts(attributes) == _UNSHARED
+    )
+
+
+def state_from(attributes: Mapping[str, Any], must_copy: bool) -> State:
+    """The inverse of `State.attributes`. Version 1 files lack the last three of its keys, and some of the tally."""
+
+    def kept(array: Any, *shape: int) -> Any:
+        if array is None:
+            return None
+        array = np.asarray(array, np.float64)
+        if array.shape != shape:
+            raise ValueError("coef_ and intercept_ must keep the shapes that they were fitted with.")
+        return array.copy() if must_copy or not array.flags.carray else array
+
     stored, n_columns = attributes["_state_"], attributes["n_features_in_"]
     n_scores = _score_count(len(attributes["classes_"]))
-    weights = _as_kept(np.transpose(attributes["coef_"]), n_columns, n_scores)
+    weights = kept(np.transpose(attributes["coef_"]), n_columns, n_scores)
     tally, (held, threshold) = dict(stored["tally"]), stored["pressure"] or (None, 0.0)
     moments = tally.pop("moments")
     if moments is not None and "measured_entries" not in tally:
@@ -108,12 +128,12 @@ def state_from(attributes: Mapping[str, Any]) -> State:
     state = State(
         Tally(**tally),
         weights,
-        _as_kept(np.ravel(attributes["intercept_"]), n_scores),
-        _as_kept(stored["iterate"], n_columns + 1, n_scores),
-        _as_kept(held, n_columns, n_scores),
+        kept(np.ravel(attributes["intercept_"]), n_scores),
+        kept(stored["iterate"], n_columns + 1, n_scores),
+        kept(held, n_columns, n_scores),
         threshold,
-        None if moments is None else _as_kept(moments.T, n_columns, 3),
-        _as_kept(stored.get("inertia"), n_columns),
+        None if moments is None else kept(moments.T, n_columns, 3),
+        kept(stored.get("inertia"), n_columns),
         stored.get("centred", ()),
     )
-    return state._replace(norms=stored.get("norms") or norms(state.reached[0]))
+    return state._replace(norms=(not must_copy and stored.get("norms")) or norms(state.reached[0]))

@@ -16,7 +16,7 @@ from fastlr.sgd.descent import Descent
 from fastlr.sgd.epochs import Epochs
 from fastlr.sgd.narrowing import Narrowing
 from fastlr.sgd.settings import SGDSettings
-from fastlr.sgd.state import State, blank_state, state_from
+from fastlr.sgd.state import State, blank_state, is_shared, state_from
 from fastlr.solvers.progress import Step
 from fastlr.threads import thread_count
 
@@ -54,8 +54,9 @@ class Stream:
 
     @classmethod
     def resume(cls, settings: SGDSettings, attributes: Mapping[str, Any], n_rows: int | None = None) -> Self:
-        """Continue from fitted attributes. Their history will change, and on narrow chunks their arrays too."""
-        past = (state_from(attributes), attributes["history_"])
+        """Continue from fitted attributes. Their history and arrays may change, unless something else holds them."""
+        must_copy, history = is_shared(attributes), attributes["history_"]
+        past = (state_from(attributes, must_copy), history.copy() if must_copy else history)
         return cls(settings, np.asarray(attributes["classes_"]), len(past[0].weights), n_rows, past=past)
 
     def feed(self, X: Any, y: Any, sample_weight: Any = None) -> None:

@@ -112,6 +112,16 @@ def test_files_of_format_version_1_keep_their_predictions(name):
     assert np.mean(again(features, labels).predict(features) == labels) > 0.5
 
 
+def test_a_file_of_format_version_2_keeps_its_missing_numbers_and_predictions():
+    """From `fastlr train --stream --missing 47 --l1-ratio 0.5` on rows.csv."""
+    model = fastlr.load(FIXTURES / "version-2-descent.model")
+    features, labels, _ = fastlr.load_table(FIXTURES / "rows.csv", "plan", schema=model.table_schema_)
+    assert features[1, 1] == 1
+    expected = np.loadtxt(FIXTURES / "version-2-descent.csv", delimiter=",", skiprows=1)
+    np.testing.assert_allclose(model.predict_proba(features), expected, rtol=1e-12)
+    assert np.mean(model.partial_fit(features, labels).predict(features) == labels) > 0.5
+
+
 def test_a_mostly_zero_model_is_small(path):
     model = fastlr.load(path)
     model.coef_, model.n_features_in_ = np.pad(model.coef_, [(0, 0), (0, 199_996)]), 200_000
@@ -145,7 +155,7 @@ def test_foreign_files_are_refused(path):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda document: document.update(version=2), "format version 2, from a newer fastlr"),
+        (lambda document: document.update(version=3), "format version 3, from a newer fastlr"),
         (lambda document: document.update(estimator="load"), "uses 'load', which needs a newer"),
         (lambda document: document["parameters"].update(future=1), "uses 'future', which needs a newer"),
         (lambda document: document["attributes"].update(n_features_in_=5), "do not match"),

@@ -1,12 +1,15 @@
 import csv
 import gzip
 import io
+import uuid
 import warnings
 import zipfile
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 import scipy.sparse as sp
 
@@ -290,3 +293,34 @@ def test_long_identifiers_are_never_rounded_into_one_category(small_parts):
     with pytest.raises(ValueError, match="too long to tell apart"):
         read(text)
     assert len(read(text, categorical="id")[2].feature_names()) == 3
+
+
+@pytest.mark.parametrize("blank", ["", "NA"])  # which makes the column go through its text
+def test_a_number_can_mean_missing(blank):
+    text = f"x;town;paid\n1,5;a;0\n-999;-999;1\n{blank};b;0\n-999,0;a;1\n9,9;b;0\n2,5;a;0\n"
+    X, _, schema = read(text, missing=["-999", "9,9"])
+    assert schema.feature_names() == ["x", "x is missing", "town=-999", "town=a", "town=b"]
+    assert X[:, :2].tolist() == [[1.5, 0], *[[2, 1]] * 4, [2.5, 0]]
+    assert read(text, None, schema=schema)[0].tolist() == X.tolist()
+    assert read("x,town\n7,a\n", None, schema=schema, missing="7")[0][0, :2].tolist() == [2, 1]
+
+
+def test_nan_is_an_empty_cell_wherever_it_stands(small_parts):
+    for cells in (["-nan", *[1] * 400], [*[1] * 400, "-nan"]):
+        assert set(numbers(*cells)) == {1}
+    schema = read("code,paid\n1,0\n,1\n", categorical="code")[2]
+    assert read("code\nNaN\n", None, schema=schema)[0].tolist() == [[0, 1]]
+
+
+def test_parquet_times_and_uuids_keep_the_spellings_that_stored_models_have():
+    def names(column):
+        pyarrow.parquet.write_table(pa.table({"c": column, "paid": [0, 1]}), content := io.BytesIO())
+        return read(content.getvalue())[2].feature_names()
+
+    for unit, zone in (("ms", "UTC"), ("ns", "Europe/Oslo")):
+        times = pa.array([1500, None], pa.timestamp("ms", zone)).cast(pa.timestamp(unit, zone))
+        assert names(times) == ["c=1970-01-01 00:00:01.5+00", "c="]
+    identifier = uuid.UUID(int=2**127 + 200)
+    assert names(pa.array([identifier.bytes, None], pa.uuid())) == [f"c={identifier}", "c="]
+    with pytest.raises(ValueError, match="column 'c' holds binary, which is not text"):
+        names([b"\xff", b"a"])

@@ -1,9 +1,11 @@
 """Wide rows are fitted on their own columns only, which must not show in the results."""
 
+import copy
 import pickle
 import signal
 import tracemalloc
 
+import joblib
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -127,5 +129,48 @@ def test_a_weaker_l1_penalty_leaves_alone_the_zeros_that_a_chunk_lacks():
 def test_the_history_of_a_stream_has_the_penalty_of_the_model_that_it_continues(options):
     _, X, y = problem()
     model = SGDLogisticRegression(**options).fit(X, y).set_params(early_stopping=False, average=False)
+    model.partial_fit(X[:3], y[:3]).partial_fit(X[:1], y[:1], sample_weight=[0])
+    assert model.history_[-1].objective == pytest.approx((model.coef_**2).sum() / 2)
+
+
+def _assigned(model, array):
+    model.coef_ = array
+    return array
+
+
+def _mapped(model, path):
+    joblib.dump(model, path)
+    vars(model).update(vars(joblib.load(path, mmap_mode="r+")))
+    return joblib.load(path, mmap_mode="r")
+
+
+HOLDERS = {
+    "coef_": lambda model, path: model.coef_,
+    "a view": lambda model, path: model.coef_[0, 7:],
+    "a memoryview": lambda model, path: np.asarray(memoryview(model.coef_)),
+    "an assigned array": lambda model, path: _assigned(model, model.coef_.copy("F")),
+    "the base of an assigned view": lambda model, path: _assigned(model, model.coef_.T.copy().T).base,
+    "a shallow copy": lambda model, path: copy.copy(model),
+    "a mapped file": _mapped,
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize(("n_classes", "options"), [(2, {}), (3, {"l1_ratio": 0.5, "average": True})])
+def test_what_the_caller_holds_never_changes_and_holding_it_changes_nothing(
+    holder, n_classes, options, tmp_path
+):
+    _, X, y = problem(n_classes)
+    model, alone = (stream(SGDLogisticRegression(**options), X, y, 60, n_rows=len(y)) for _ in range(2))
+    held = HOLDERS[holder](model, tmp_path / "model")
+    before = pickle.dumps(held)
+    assert_array_equal(stream(model, X, y, 60).coef_, stream(alone, X, y, 60).coef_)
+    assert pickle.dumps(held) == before
+
+
+def test_the_history_has_the_penalty_of_assigned_coefficients():
+    _, X, y = problem()
+    model = stream(SGDLogisticRegression(), X, y, 60)
+    model.coef_ = model.coef_ * 3
     model.partial_fit(X[:3], y[:3]).partial_fit(X[:1], y[:1], sample_weight=[0])
     assert model.history_[-1].objective == pytest.approx((model.coef_**2).sum() / 2)

@@ -52,10 +52,20 @@ def to_part(
 
 
 def _as_text(column: Any, name: str) -> Any:
-    if pa.types.is_nested(column.type):
-        raise pa.ArrowInvalid(f"column {name!r} holds several values in a cell; leave it out with --drop.")
-    text = (column.cast(pa.float64()) if pa.types.is_floating(column.type) else column).cast(pa.string())
-    if pa.types.is_temporal(column.type):  # a time is the same category in any unit
+    """Stored models know their categories by these spellings."""
+    kind = column.type
+    if getattr(kind, "extension_name", "") == "arrow.uuid":
+        return pa.chunked_array([[str(cell or "") for cell in column.to_pylist()]], pa.string())
+    if getattr(kind, "tz", None):  # a time is the same category in any zone
+        column = column.cast(pa.timestamp(kind.unit))
+    try:
+        text = (column.cast(pa.float64()) if pa.types.is_floating(kind) else column).cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        content = "several values in a cell" if kind.num_fields else f"{kind}, which is not text or numbers"
+        raise pa.ArrowInvalid(f"column {name!r} holds {content}; leave it out with --drop.") from None
+    if getattr(kind, "tz", None):
+        text = compute.replace_substring_regex(text, "(.+)", r"\1+00")
+    if pa.types.is_temporal(kind):  # and in any unit
         text = compute.replace_substring_regex(text, r"(\.[0-9]*[1-9])0*|\.0+", r"\1")
     return text.fill_null(_EMPTY) if text.null_count else text
 

@@ -62,12 +62,12 @@ class TableReader:
             spellings, counts = self._learn_classes(kept if keep else self._parts(file, [], set()), missing)
 
         self._kept = list(self._labelled(_drained(kept)))
-        surveys, empty = {name: ColumnSurvey(name, name in spelled) for name in names}, self.schema.missing
-        survey_columns(surveys, empty, lambda: self._kept or self._reread(names, spelled))
+        surveys = {name: ColumnSurvey(name, name in spelled) for name in names}
+        survey_columns(surveys, self.schema, lambda: self._kept or self._reread(names, spelled))
         descriptions = {name or "(no name)": "left out" for name in file.names}
         descriptions[target] = f"the label, with {len(counts):,} classes"
         for name, survey in surveys.items():
-            column, descriptions[name] = survey.decide(empty, has_reference)
+            column, descriptions[name] = survey.decide(self.schema.missing, has_reference)
             self.schema.columns += [column] if column else []
         if not self.schema.columns:
             raise ValueError(f"{file.name} has no column to learn from besides {target!r}.")

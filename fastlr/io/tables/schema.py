@@ -1,5 +1,6 @@
 """How a table's columns become features. A model keeps its schema, so that every file is read alike."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from fastlr.io.tables.part import Part
-from fastlr.io.tables.text import MISSING_WORDS, fold
+from fastlr.io.tables.text import MISSING_WORDS, fold, to_number
 
 _UNSEEN = -2  # the place of a category that training never saw; the reference has -1
 
@@ -41,7 +42,10 @@ class CategoryColumn:
 
     @cached_property
     def places(self) -> dict[str, int]:
-        return dict(zip(self.categories, count(-self.has_reference)))
+        places = dict(zip(self.categories, count(-self.has_reference)))
+        if "" in places:  # among numbers, NaN was read as an empty cell
+            places.setdefault("nan", places[""])
+        return places
 
 
 @dataclass
@@ -51,18 +55,31 @@ class TableSchema:
     missing_words: list[str] = field(default_factory=lambda: list(MISSING_WORDS))
     decimal: str | None = None
     classes: dict[str, Any] = field(default_factory=dict)  # the label for each category of the target
+    missing_numbers: list[float] = field(default_factory=list)  # such as -999, which stand for empty cells
 
     def feature_names(self) -> list[str]:
         return [name for column in self.columns for name in column.feature_names()]
 
     def for_file(self, target: str | None, missing: Sequence[str]) -> "TableSchema":
         """For a later file, which has its own label column and further words for an empty cell."""
-        return replace(self, target=target, missing_words=[*self.missing_words, *map(fold, missing)])
+        words = list(map(fold, missing))
+        numbers = (to_number(word, "," if self.decimal == "," and "," in word else ".") for word in words)
+        return replace(
+            self,
+            target=target,
+            missing_words=self.missing_words + words,
+            missing_numbers=[*self.missing_numbers, *filter(math.isfinite, numbers)],
+        )
 
     @property
     def missing(self) -> frozenset[str]:
         """The categories that mean an empty cell."""
         return frozenset(["", *self.missing_words])
+
+    def blanked(self, numbers: np.ndarray) -> np.ndarray:
+        """With NaN for the numbers that mean an empty cell."""
+        marks = self.missing_numbers
+        return np.where(np.isin(numbers, marks), np.nan, numbers) if marks else numbers
 
     def encode(self, part: Part) -> tuple[np.ndarray | csr_matrix, Counter[str]]:
         """The features of these rows, dense if every column is numeric, and each column's unseen cells."""
@@ -105,7 +122,7 @@ class TableSchema:
         for column in columns:
             if message := part.stray_word(column.name, missing):
                 raise ValueError(message)
-        numbers = part.numbers([column.name for column in columns])
+        numbers = self.blanked(part.numbers([column.name for column in columns]))
         empty = np.isnan(numbers)
         if empty.any():
             numbers = np.where(empty, np.array([column.fill for column in columns], float), numbers)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fastlr.io.tables.part import Cells, Part
-from fastlr.io.tables.schema import CategoryColumn, NumberColumn
+from fastlr.io.tables.schema import CategoryColumn, NumberColumn, TableSchema
 from fastlr.io.tables.text import SPELLED_NUMBER, as_number
 from fastlr.wording import first_few
 
@@ -35,9 +35,9 @@ class ColumnSurvey:
         self.n_numbers += n_numbers
         self.total += total
 
-    def count_cells(self, part: Part, missing: frozenset[str]) -> None:
-        cells = part.cells(self.name)
-        counts, is_number = cells.counts(), ~np.isnan(cells.numbers)
+    def count_cells(self, part: Part, schema: TableSchema) -> None:
+        cells, missing = part.cells(self.name), schema.missing
+        counts, is_number = cells.counts(), ~np.isnan(schema.blanked(cells.numbers))
         total = np.sum(counts * cells.numbers, where=is_number)
         self.count_numbers(len(part), int(counts[is_number].sum()), float(total))
         self.n_words += int(counts[cells.are_words(missing)].sum())
@@ -100,14 +100,15 @@ class ColumnSurvey:
 
 
 def survey_columns(
-    surveys: dict[str, ColumnSurvey], missing: frozenset[str], read_parts: Callable[[], Iterable[Part]]
+    surveys: dict[str, ColumnSurvey], schema: TableSchema, read_parts: Callable[[], Iterable[Part]]
 ) -> None:
     """Fill in `surveys`. A second pass lists categories, so that no numeric column's values are ever held."""
     for part in read_parts():
-        for name, count, total in zip(part.plain_names, *_counts_and_totals(part.plain), strict=True):
+        counts, totals = _counts_and_totals(schema.blanked(part.plain))
+        for name, count, total in zip(part.plain_names, counts, totals, strict=True):
             surveys[name].count_numbers(len(part), count, total)
         for name in surveys.keys() & part.others:
-            surveys[name].count_cells(part, missing)
+            surveys[name].count_cells(part, schema)
     for survey in surveys.values():
         survey.refuse_strays(survey.n_words, survey.n_numbers)
     categorical = [survey for survey in surveys.values() if survey.is_categorical or survey.n_words]

@@ -86,6 +86,8 @@ def meanings(texts: list[str], decimal: str | None) -> tuple[np.ndarray, list[st
         numbers[place] = number = to_number(keys[place], decimal)
         if abs(number) < EXACT_INTEGERS:
             keys[place] = spell(number)
+        elif keys[place] == "-nan":  # as C prints it
+            keys[place] = "nan"
     return numbers, keys
 
 
