@@ -107,7 +107,8 @@ class Descent:
     def _order(self) -> np.ndarray:
         if not self.settings.shuffle or self.plan.batch_size == len(self._rows):
             return read_only(self._rows)
-        seed, order = hash((int(self.settings.seed), self.tally.passes)), np.empty_like(self._rows)
+        seed = int(np.random.SeedSequence([int(self.settings.seed), self.tally.passes]).generate_state(1)[0])
+        order = np.empty_like(self._rows)
         for start, stop in Share(0, 0, len(order), _SHUFFLED_ROWS):
             deal_rows(self._rows, 1, 0, seed, order, start, start, stop)
         return read_only(order)

@@ -324,3 +324,16 @@ def test_parquet_times_and_uuids_keep_the_spellings_that_stored_models_have():
     assert names(pa.array([identifier.bytes, None], pa.uuid())) == [f"c={identifier}", "c="]
     with pytest.raises(ValueError, match="column 'c' holds binary, which is not text"):
         names([b"\xff", b"a"])
+
+
+def test_infinity_can_mean_missing_however_far_down_it_stands(small_parts):
+    assert set(numbers(*[1] * 400, "Infinity", "-Infinity", missing=["Infinity", "-Infinity"])) == {1}
+
+
+@pytest.mark.parametrize(
+    "text", [",n,paid\n0,a,owed\n1,b,paid\n2,a,owed\n", "n\tpaid\na\t0\nb,paid\t\nb\t1\na\t0\n"]
+)
+def test_a_cell_that_spells_the_target_does_not_make_its_row_the_header(text):
+    with warnings.catch_warnings(action="ignore"):
+        X, _, schema = read(text)
+    assert (schema.feature_names(), X.tolist()) == (["n=a", "n=b"], [[1, 0], [0, 1], [1, 0]])

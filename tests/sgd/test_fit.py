@@ -231,3 +231,9 @@ def test_scikit_learns_checks_pass_except_weight_equivalence():
     results = check_estimator(SGDLogisticRegression(max_iter=20), on_fail=None)
     failed = {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"}
     assert {name: error for name, error in failed.items() if "weight_equivalence" not in name} == {}
+
+
+def test_a_seed_stands_for_the_same_order_in_every_release():
+    X, y = np.arange(12.0).reshape(6, 2) % 5 - 2, np.arange(6) % 2
+    model = SGDLogisticRegression(learning_rate=0.5, max_iter=2, tol=None, random_state=3).fit(X, y)
+    assert_allclose(model.coef_[0], [-0.5872954442244241, 0.3885146871464686], rtol=1e-12)

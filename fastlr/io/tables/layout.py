@@ -29,7 +29,7 @@ class Layout(NamedTuple):
 
 
 class _Header(NamedTuple):
-    merit: tuple[int, int]  # how many of the expected names it holds, and how many columns
+    merit: tuple[int, int, int]  # how many of the expected names it holds, how many columns, and how early
     separator: str
     end: int
     names: list[str]
@@ -46,13 +46,13 @@ def _header(lines: list[str], separator: str, expected: set[str]) -> _Header:
     """The first row with the most expected names and a table's width, so that titles are passed over."""
     rows = list(islice(_rows(lines, separator), MAX_TITLE_ROWS))
     if not rows:
-        return _Header((0, 0), separator, 0, [])
-    widths = [len(row) - row.count("") for row, _ in rows]
+        return _Header((0, 0, 0), separator, 0, [])
+    widths = [len(row) - row[1:].count("") if any(row) else 0 for row, _ in rows]  # row labels have no name
     least = min([3, *filter(None, widths[len(rows) // 2 :])])
     found = [len(expected.intersection(fold_name("\0".join(row)).split("\0"))) for row, _ in rows]
     best = max(range(len(rows)), key=lambda index: (found[index], widths[index] >= least))
     names, end = rows[best]
-    return _Header((found[best], len(names)), separator, end, [name.strip() for name in names])
+    return _Header((found[best], len(names), -end), separator, end, [name.strip() for name in names])
 
 
 def find_layout(lines: list[str], expected: Sequence[str]) -> Layout:

@@ -74,7 +74,8 @@ class TableSchema:
     @property
     def missing(self) -> frozenset[str]:
         """The categories that mean an empty cell."""
-        return frozenset(["", *self.missing_words])
+        short = (word.removesuffix("inity") for word in self.missing_words if word.endswith("infinity"))
+        return frozenset(["", *self.missing_words, *short])  # "inf" is how Arrow gives back what it parsed
 
     def blanked(self, numbers: np.ndarray) -> np.ndarray:
         """With NaN for the numbers that mean an empty cell."""
