@@ -18,6 +18,7 @@ LARGEST_VALUE = 1e140  # sums of squares must stay finite
 # Work is counted in entries of X; handling a row costs about as much as this many.
 _ROW_WORK = 8
 _THREAD_WORK = 1 << 17  # less than this is done sooner than another thread can be woken
+_DENSE_SPEED = 2  # dense entries go this many times quicker, or more
 _ENTRIES_PER_SUM = 4  # a thread's private sums must each serve this many entries, or adding them up dominates
 _CHUNK_WORK = 1 << 23  # some milliseconds: how long Ctrl-C waits
 _CHUNK_SCORES = 1 << 19  # bounds the temporary rows x classes arrays
@@ -75,7 +76,7 @@ class Matrix:
         """Split the rows into at most `n_threads` runs of equal work."""
         work = (self.n_entries + _ROW_WORK * self.n_rows) * -(-n_scores // 8)
         chunk_rows = max(16, min(self.n_rows * _CHUNK_WORK // work, _CHUNK_SCORES // n_scores))
-        count = min(n_threads, work // _THREAD_WORK)
+        count = min(n_threads, work // (_THREAD_WORK * (_DENSE_SPEED if self.is_dense else 1)))
         if count <= 1:
             return [Share(0, 0, self.n_rows, chunk_rows)]
         bounds = [self.n_rows * part // count for part in range(count + 1)]

@@ -17,7 +17,7 @@ from fastlr.solvers.progress import FINEST_GAP, Ending, Progress, Solution, rela
 NAME = "newton"
 _GATHER_FLOPS = 150  # copying one value for BLAS takes as long as this many
 _TINY_FLOPS = 1e7  # a step this cheap takes microseconds, so the fit runs on to full precision
-_TINY_GAP = 1e-8  # a bound from before the last step, which squares it
+_POLISHED, _TINY_GAP = 1e-4, 1e-8  # the gaps at which that starts and ends
 _FREE_FLOPS = 1.5e8  # a millisecond: the other methods spend as much on Python alone
 _MOST_EXACT_COEFFICIENTS = 4096  # the Hessian then takes 128 MiB
 _STEEP = 0.2  # well below the 1/e of the slope that a Newton step leaves on a loss's exponential tail
@@ -61,18 +61,24 @@ class _Steps:
         self.objective, self.passes = objective, passes
         self.centre = np.zeros(objective.loss.extent.n_columns)
         self.are_exact = False  # once they are, they stay so
+        self._inverse: ExactInverse | None = None
 
-    def find(self, point: Point, enough: float) -> tuple[np.ndarray, float, float]:
+    def find(
+        self, point: Point, enough: float, only_polishes: bool = False
+    ) -> tuple[np.ndarray, float, float]:
         """Return a step, a bound on the decrement, and a duality gap that may be infinite.
 
-        A decrement below `enough` would end the fit, so it is measured with more care.
+        A decrement below `enough` would end the fit, so it is measured with more care. A fit that
+        `only_polishes` is so near the optimum that the last Hessian still serves.
         """
         self.are_exact = self.are_exact or is_exact_step_cheap(self.objective, self.passes)
         if not self.are_exact:
             return self._conjugate_gradients(
                 point, enough, Preconditioner(self.objective, point.coef, self.passes / 3)
             )
-        inverse = ExactInverse(self.objective, point.coef, self.centre)
+        if not (only_polishes and self._inverse and self._inverse.is_resolved):
+            self._inverse = ExactInverse(self.objective, point.coef, self.centre)
+        inverse = self._inverse
         self.centre, step = inverse.centre, -inverse.apply(point.gradient)
         decrement = -float(np.vdot(point.gradient, step))
         may_be_last = decrement <= enough and not inverse.is_resolved
@@ -166,7 +172,9 @@ def solve(objective: Objective, point: Point, progress: Progress, passes: float 
     runaway = _Runaway(steps, progress.tol)
     while progress.iterations_left:
         enough = progress.tol * point.value / (1 + progress.tol)
-        step, decrement, duality_gap = steps.find(point, enough)
+        step, decrement, duality_gap = steps.find(
+            point, enough, only_polishes=gap <= min(progress.tol, _POLISHED)
+        )
         unseen = 0.0
         if decrement <= enough < duality_gap and gap > progress.tol:
             unseen = objective.unseen_gain(point.coef, step)
