@@ -17,7 +17,8 @@ from fastlr.solvers.progress import FINEST_GAP, Ending, Progress, Solution, rela
 NAME = "newton"
 _GATHER_FLOPS = 150  # copying one value for BLAS takes as long as this many
 _TINY_FLOPS = 1e7  # a step this cheap takes microseconds, so the fit runs on to full precision
-_POLISHED, _TINY_GAP = 1e-4, 1e-8  # the gaps at which that starts and ends
+_TINY_GAP = 1e-8  # a bound from before the last step, which squares it
+_POLISHED = 1e-6  # from this gap on, the Hessian has all but stopped changing
 _FREE_FLOPS = 1.5e8  # a millisecond: the other methods spend as much on Python alone
 _MOST_EXACT_COEFFICIENTS = 4096  # the Hessian then takes 128 MiB
 _STEEP = 0.2  # well below the 1/e of the slope that a Newton step leaves on a loss's exponential tail
