@@ -1,6 +1,5 @@
 """The public calls other than LogisticRegression's, each beside what a user would call instead."""
 
-import pickle
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -30,7 +29,7 @@ Call = Callable[[], Any]
 def _pairs(X: Any, y: np.ndarray, folder: Path) -> dict[tuple[str, str], tuple[Call, Call]]:
     model = fastlr.LogisticRegression().fit(X, y)
     twin, scores = model.to_sklearn(), model.predict_log_proba(X)
-    text, stored, pickled = folder / "data.svm", folder / "model", folder / "pickle"
+    text = folder / "data.svm"
     dump_svmlight_file(X, y, str(text), zero_based=False)
     streamed, their_streamed = fastlr.SGDLogisticRegression(), linear_model.SGDClassifier("log_loss")
 
@@ -77,11 +76,6 @@ def _pairs(X: Any, y: np.ndarray, folder: Path) -> dict[tuple[str, str], tuple[C
             lambda: fastlr.load_libsvm(text),
             lambda: load_svmlight_file(text),
         ),
-        ("save", "pickle"): (
-            lambda: fastlr.save(model, stored),
-            lambda: pickled.write_bytes(pickle.dumps(twin)),
-        ),
-        ("load", "pickle"): (lambda: fastlr.load(stored), lambda: pickle.loads(pickled.read_bytes())),
         ("ops.sigmoid", "SciPy"): (lambda: ops.sigmoid(scores), lambda: special.expit(scores)),
         ("ops.log_softmax", "SciPy"): (
             lambda: ops.log_softmax(scores),
