@@ -9,24 +9,28 @@ from fastlr.kernels.jit import by_type, kernel
 from fastlr.kernels.losses import curvatures, exponentiate, scale_row
 from fastlr.kernels.randomness import uniform
 from fastlr.kernels.rows import column_at, is_dense, prefetch_row, row_span, value_at
-from fastlr.kernels.simd import element
+from fastlr.kernels.simd import element, lanes, load, load_as, prefetch, store
 from fastlr.kernels.tiles import TILE_ROWS, copy_rows, tile_squared_scores
 
 
 @by_type
-def _centred_row(X: Any, i: Any, columns: Any, slots: Any, centre: Any, row: Any) -> Any:
+def _centred_row(X: Any, i: Any, upcoming: Any, columns: Any, slots: Any, centre: Any, row: Any) -> Any:
     """row[: len(columns)] = X[i, columns] - centre. `slots` inverts `columns`, sending the rest just past them."""
 
-    def dense(X: Any, i: int, columns: Any, slots: Any, centre: Any, row: Any) -> None:
+    def dense(X: Any, i: int, upcoming: int, columns: Any, slots: Any, centre: Any, row: Any) -> None:
         first, end = row_span(X, i)
         if len(columns) == end - first:  # columns are sorted, so this is all of them
-            for j in range(len(columns)):
+            whole = len(columns) - len(columns) % lanes(row)
+            for j in range(0, whole, lanes(row)):
+                prefetch(X, upcoming * len(columns) + j)
+                store(row, j, load_as(X, first + j, lanes(row), row) - load(centre, j))
+            for j in range(whole, len(columns)):
                 row[np.uintp(j)] = value_at(X, first + j) - element(centre, j)
         else:
             for j in range(len(columns)):
                 row[np.uintp(j)] = value_at(X, first + element(columns, j)) - element(centre, j)
 
-    def sparse(X: Any, i: int, columns: Any, slots: Any, centre: Any, row: Any) -> None:
+    def sparse(X: Any, i: int, upcoming: int, columns: Any, slots: Any, centre: Any, row: Any) -> None:
         for j in range(len(columns)):
             row[np.uintp(j)] = -element(centre, j)
         first, end = row_span(X, i)
@@ -43,7 +47,7 @@ def gather_rows(
     """out[r, f] = factors[r, f] * [X[rows[r], columns] - centre, 1]. `row` is scratch space for that last vector."""
     for r in range(len(rows)):
         prefetch_row(X, rows[min(r + 2, len(rows) - 1)])
-        _centred_row(X, rows[r], columns, slots, centre, row)
+        _centred_row(X, rows[r], rows[min(r + 1, len(rows) - 1)], columns, slots, centre, row)
         row[len(columns)] = 1.0
         for f in range(factors.shape[1]):
             factor = factors[r, f]
