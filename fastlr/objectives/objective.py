@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg.blas import dasum
 
 from fastlr.objectives.vectors import add_scaled
 
@@ -133,7 +132,8 @@ class Objective:
     def penalty(self, w: np.ndarray) -> float:
         """The penalty on `w`, which must hold no intercept."""
         squares = self.l2 / 2 * float(np.vdot(w, w)) if self.l2 else 0.0
-        return squares + self.l1 * dasum(w.ravel()) if self.l1 and w.size else squares
+        # BLAS is quicker, but its asum rounds differently at each address, so a fit would not repeat its bits.
+        return squares + self.l1 * float(np.abs(w).sum()) if self.l1 else squares
 
     def evaluate(self, coef: np.ndarray) -> Point:
         measure = self.loss.rough_value_and_gradient if self.is_rough else self.loss.value_and_gradient

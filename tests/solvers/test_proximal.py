@@ -7,6 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastlr import LogisticRegression
 from fastlr.objectives.memory import MemoryLoss
+from fastlr.objectives.objective import Objective
 from fastlr.solvers import newton
 from fastlr.solvers.l1 import working_set
 from fastlr.solvers.l1.active_set import minimise_model
@@ -98,6 +99,28 @@ def test_light_rows_that_lose_their_curvature_do_not_derail_the_fit(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(12, 20)) * (rng.random((12, 20)) < 0.2)
     check(X, np.arange(12) % 4, 100.0, weight=10 ** rng.uniform(-6, 6, 12))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("overshoot", [40, 400, 4000])
+def test_a_coefficient_whose_rows_have_saturated_comes_back(route, overshoot, n_classes):
+    """Rare columns overshoot like this in raw images and word counts, and are left with no curvature at all."""
+    X, y = gaussian_problem(3, n_classes=n_classes)
+    rare = np.arange(len(y)) == y.argmax()
+    X = np.column_stack([X, 255.0 * rare])
+    model = LogisticRegression(10.0, 1.0, warm_start=True).fit(X, y)
+    model.coef_[-1, -1] = overshoot / 255
+    assert_optimal(model.fit(X, y), X, y, 10.0, 1.0)
+
+
+def test_the_penalty_has_the_same_bits_at_every_address():
+    w, penalised = np.random.default_rng(0).normal(size=5003), Objective(None, 1.0, True, 1e3)
+    for size in range(5000, len(w) + 1):
+        buffer, found = np.empty(size + 8), set()
+        for offset in range(8):
+            buffer[offset : offset + size] = w[:size]
+            found.add(penalised.penalty(buffer[offset : offset + size]))
+        assert len(found) == 1
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -56,9 +56,12 @@ class _Descent:
         w = np.append(point.coef.take(shape.positions), np.zeros(point.coef.shape[1]))
         self._l1 = objective.l1 * (np.arange(len(w)) < self._size)
         self.here = self._place(point, w)
-        damping = _damping(shape, np.abs(self.here.error[: self._size]), point.value)
-        curvature = np.maximum(shape.curvature + objective.l2 + damping, LEAST_CURVATURE)
-        self._inverse = 1 / np.append(curvature, shape.intercept_curvature)
+        error = np.abs(self.here.error)
+        damping = _damping(shape, error[: self._size], point.value)
+        curvature = np.append(shape.curvature + objective.l2 + damping, shape.intercept_curvature)
+        # Saturated rows leave none at all, yet no coefficient can gain, or cost, more than the whole objective.
+        least = np.maximum(error, self._l1) ** 2 / point.value + LEAST_CURVATURE
+        self._inverse = 1 / np.maximum(curvature, least)
         self.pairs: list[Pair] = []
 
     def _place(self, point: Point, w: np.ndarray) -> _Place:
