@@ -141,12 +141,11 @@ def check_compressed(X: Any) -> None:
 
 def is_scattered(X: Any) -> bool:
     """Whether X is a sparse matrix that SciPy multiplies several times sooner than it converts it to CSR."""
-    return (
-        getattr(X, "format", None) in ("csc", "coo")
-        and sp.issparse(X)
-        and X.ndim == 2
-        and X.dtype.kind in "biuf"
-    )
+    if not (sp.issparse(X) and X.format in ("csc", "coo") and X.ndim == 2):
+        return False
+    # A True that COO stores twice is still True, as in a fit, but a product would count it twice.
+    kinds, indices = ("iuf", (X.row, X.col)) if X.format == "coo" else ("biuf", (X.indices, X.indptr))
+    return X.dtype.kind in kinds and all(array.dtype.kind == "i" for array in indices)
 
 
 def check_structure(X: Any) -> None:

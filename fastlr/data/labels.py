@@ -121,7 +121,7 @@ def tally_matches(predicted: np.ndarray, y: Any, sample_weight: Any = None) -> n
         return np.zeros(2)
     # Encoding refuses missing and continuous labels.
     label, example = encode_labels(y)[0].tolist()[0], predicted[:1].tolist()[0]
-    if isinstance(label, str) != isinstance(example, str):
+    if any(isinstance(label, kind) != isinstance(example, kind) for kind in (str, bytes)):
         raise ValueError(f"y holds the label {label!r}, but the model's classes are like {example!r}.")
     weight = check_sample_weight(sample_weight, len(y))
     return np.array([np.einsum("i,i", weight, predicted == y), weight.sum()])

@@ -210,6 +210,7 @@ def _in_single_precision(
             )
             if not damage <= max(tol - solution.gap, 1e-6):
                 return solution
+            solution = solution._replace(gap=solution.gap + max(damage, 0.0))
     return solution._replace(coef=rounded)
 
 

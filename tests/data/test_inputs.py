@@ -110,6 +110,14 @@ def test_float32_gives_float32_unless_rounding_would_spoil_the_fit():
     assert_optimal(LogisticRegression().fit(far, y), far, y)
 
 
+@pytest.mark.parametrize("offset", [1e4, 3e4, 1e5])
+def test_the_gap_includes_what_rounding_to_float32_costs(offset):
+    X, y = gaussian_problem()
+    far = (X + offset).astype(np.float32)
+    model = LogisticRegression().fit(far, y)
+    assert assert_optimal(model, far, y) <= model.gap_ + 1e-8
+
+
 CSC, COO = CSR.tocsc(), CSR.tocoo()
 BAD_X = {
     "NaN at row 7, column 2": changed(DENSE, (7, 2), np.nan),

@@ -210,6 +210,26 @@ def test_csc_and_coo_predict_as_an_array_does(dtype, container, n_classes):
         model.predict(corrupt)
 
 
+def test_a_true_that_coo_stores_twice_is_predicted_as_it_is_fitted():
+    rng = np.random.default_rng(0)
+    X = sp.coo_array((np.ones(400, bool), (rng.integers(100, size=400), rng.integers(5, size=400))))
+    model = LogisticRegression().fit(X, rng.integers(2, size=100))
+    np.testing.assert_allclose(model.predict_proba(X), model.predict_proba(X.toarray()))
+
+
+def test_csc_with_indices_that_scipy_cannot_multiply_is_predicted():
+    X, y = gaussian_problem()
+    model, unsigned = LogisticRegression().fit(X, y), sp.csc_array(X)
+    unsigned.indices = unsigned.indices.astype(np.uint64)
+    np.testing.assert_allclose(model.predict_proba(unsigned), model.predict_proba(X))
+
+
+def test_score_refuses_numbers_for_classes_that_are_bytes():
+    X, y = gaussian_problem()
+    with pytest.raises(ValueError, match="the model's classes are like b"):
+        LogisticRegression().fit(X, y.astype(bytes)).score(X, y)
+
+
 @pytest.mark.parametrize("names", [[0, 1, 2], [1.0, 2.0, 3.0], ["a", "b", "c"]])
 def test_score_is_the_weighted_accuracy_and_refuses_labels_that_are_none(names):
     X, codes = gaussian_problem(n_classes=3)
