@@ -1,11 +1,20 @@
-"""Arithmetic on rows [start, stop) of arrays shaped like the coefficients, without NumPy's temporary arrays."""
+"""Arithmetic on arrays shaped like the coefficients, without NumPy's temporary arrays."""
 
 from typing import Any
 
 import numpy as np
 
 from fastlr.kernels.jit import kernel
-from fastlr.kernels.simd import element, lanes, load_as, repeat, total
+from fastlr.kernels.simd import absolute, element, lanes, load_as, repeat, total
+
+
+@kernel
+def l1_norm(flat: Any) -> float:
+    """BLAS's asum rounds differently at each address, so a fit that used it would not repeat its bits."""
+    sums = repeat(0.0, flat)
+    for position in range(0, len(flat), lanes(flat)):
+        sums += absolute(load_as(flat, position, len(flat) - position, flat))
+    return total(sums)
 
 
 @kernel

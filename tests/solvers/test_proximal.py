@@ -120,7 +120,7 @@ def test_the_penalty_has_the_same_bits_at_every_address():
         for offset in range(8):
             buffer[offset : offset + size] = w[:size]
             found.add(penalised.penalty(buffer[offset : offset + size]))
-        assert len(found) == 1
+        assert list(found) == [pytest.approx(w[:size] @ w[:size] / 2 + 1e3 * np.abs(w[:size]).sum())]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
