@@ -18,8 +18,7 @@ from fastlr.objectives.objective import Objective
 from fastlr.objectives.vectors import by_rows
 
 _ROWS_PER_COLUMN = 8  # sampled for each column of a block: more are more exact, and slower to multiply
-_LEAST_ROWS = 2000  # over all scores
-_SHARED_SAMPLES = 2  # a block that serves every score is worth this many times the rows
+_LEAST_ROWS, _LEAST_ROWS_EACH = 2000, 500  # over all blocks, and for each
 _FREE_FLOPS = 2e8  # a millisecond or two, which any problem may spend on its blocks
 _FREE_BYTES = 1 << 23  # likewise for memory; beyond it, blocks take at most a fraction of X
 _SHARE_OF_X = 1 / 8
@@ -28,8 +27,9 @@ _WIDEST_BLOCK = 4096
 _LEAST_SQUARES = 1e-280
 _FLOAT32_RANGE = 1e30
 # Among many rare columns, most directions have only the penalty's curvature. Dividing each column by its own
-# would spread that one eigenvalue over many, so the penalty counts this many times outside the blocks.
-_RIDGE = 30
+# would spread that one eigenvalue over many, so outside the blocks the penalty counts up to this many times.
+# That only repays the split that it makes from the blocks' eigenvalues when a step takes many passes.
+_MOST_RIDGE = 30
 
 
 class Preconditioner:
@@ -52,7 +52,8 @@ class Preconditioner:
         self.is_complete = len(columns) <= width  # whether it knows the curvature in every direction
         if not self.is_complete:
             columns = np.sort(columns[np.argpartition(-heaviness[columns], width)[:width]])
-        self._columns, self._inverse = columns, diagonal.inverse(1 if self.is_complete else _RIDGE)
+        ridge = 1 if self.is_complete else np.clip(passes, 1, _MOST_RIDGE)
+        self._columns, self._inverse = columns, diagonal.inverse(ridge)
         self._inverse[columns] = 0
         self._huge = columns[diagonal.variance[columns].max(axis=1) > 4 * DISTRUST * objective.l2]
         self._blocks = self._factorise(coef, are_alike) if len(columns) else []
@@ -65,11 +66,11 @@ class Preconditioner:
         least = (diagonal.variance[columns].T - VARIANCE_ROUNDING * raw) / 2
         # Half of a sample goes by curvature. Half goes by share of each column, or rare ones would be missed.
         shares = len(columns) * np.maximum(raw.T + diagonal.l2, _LEAST_SQUARES)
-        n_sampled = max(_ROWS_PER_COLUMN * len(columns), _LEAST_ROWS / len(raw))
+        n_sampled = max(_ROWS_PER_COLUMN * len(columns), _LEAST_ROWS / len(raw), _LEAST_ROWS_EACH)
         rates = n_sampled / 2 / np.vstack([shares, diagonal.total])
         model = diagonal.total.argmax()
-        if are_alike:
-            rates *= min(len(raw), _SHARED_SAMPLES) * (np.arange(len(raw)) == model)
+        if are_alike:  # one block serves all, and is worth more rows
+            rates *= len(raw) ** 0.5 * (np.arange(len(raw)) == model)
 
         def factorise(index: int, block: np.ndarray) -> Cholesky:
             own = np.maximum(block.diagonal(), least[index])
