@@ -53,12 +53,12 @@ def sampled_grams(
     n_threads: int,
 ) -> list[np.ndarray]:
     """One Gram matrix for each centre, from the `picks` of `kernels.gram.sample_rows`."""
-    picks = picks[picks[:, 1].argsort(kind="stable")]
-    bounds = picks[:, 1].searchsorted(np.arange(len(centres) + 1))
+    order = picks[:, 1].argsort(kind="stable")
+    bounds = picks[:, 1].searchsorted(np.arange(len(centres) + 1), sorter=order)
     n_threads = max(1, min(n_threads, int(len(picks) * len(columns) ** 2 / _THREAD_FLOPS)))
 
     def block(index: int) -> np.ndarray:
-        own = picks[bounds[index] : bounds[index + 1]]
+        own = picks[order[bounds[index] : bounds[index + 1]]]
         rows, factors = own[:, 0].astype(np.intp), own[:, 2:].copy()
 
         def part(span: tuple[int, int]) -> np.ndarray:
