@@ -26,17 +26,21 @@ _WHOLE_BYTES = 1 << 28  # blocks that cover every column are worth more
 _WIDEST_BLOCK = 4096
 _LEAST_SQUARES = 1e-280
 _FLOAT32_RANGE = 1e30
-# Among many rare columns, most directions have only the penalty's curvature. Dividing each column by its own
-# would spread that one eigenvalue over many, so outside the blocks the penalty counts up to this many times.
-# That only repays the split that it makes from the blocks' eigenvalues when a step takes many passes.
-_MOST_RIDGE = 30
 
 
 class Preconditioner:
-    """Built at `coef`, in about the time of `passes` gradients. `dtype` is the precision to try first."""
+    """Built at `coef`, in about the time of `passes` gradients. `dtype` is the precision to try first.
+
+    Outside the blocks, the penalty counts `ridge` times.
+    """
 
     def __init__(
-        self, objective: Objective, coef: np.ndarray, passes: float, dtype: Any = np.float64
+        self,
+        objective: Objective,
+        coef: np.ndarray,
+        passes: float,
+        dtype: Any = np.float64,
+        ridge: float = 1.0,
     ) -> None:
         self._objective, self.dtype = objective, dtype
         # Where X is still ignored, every score's block is the same but for a factor.
@@ -52,8 +56,7 @@ class Preconditioner:
         self.is_complete = len(columns) <= width  # whether it knows the curvature in every direction
         if not self.is_complete:
             columns = np.sort(columns[np.argpartition(-heaviness[columns], width)[:width]])
-        ridge = 1 if self.is_complete else np.clip(passes, 1, _MOST_RIDGE)
-        self._columns, self._inverse = columns, diagonal.inverse(ridge)
+        self._columns, self._inverse = columns, diagonal.inverse(1 if self.is_complete else ridge)
         self._inverse[columns] = 0
         self._huge = columns[diagonal.variance[columns].max(axis=1) > 4 * DISTRUST * objective.l2]
         self._blocks = self._factorise(coef, are_alike) if len(columns) else []

@@ -25,6 +25,9 @@ _STEEP = 0.2  # well below the 1/e of the slope that a Newton step leaves on a l
 _FORCING = 0.15  # the residual that conjugate gradients may leave, relative to the gradient
 # Products for one step. In between, a threefold rise is the sign to buy a better preconditioner instead.
 _PATIENT_PRODUCTS, _MOST_PRODUCTS = 30, 1000
+# Among many rare columns, most directions have only the penalty's curvature, and a diagonal preconditioner
+# spreads that one eigenvalue over many. A ridge gathers them again, which pays only when steps take many products.
+_PRODUCTS_PER_RIDGE, _MOST_RIDGE = 6, 30
 _SHORT = 0.9  # a step that is cut to this length has met rows that its Hessian did not see
 _BLOCKED = 1e-3  # on a tiny problem only a step this short is worth the damping
 _NEAR, _ARRIVED = 3, 0.05  # times tol: damping ends when a whole step, or any step, promises this little
@@ -74,9 +77,9 @@ class _Steps:
         """
         self.are_exact = self.are_exact or is_exact_step_cheap(self.objective, self.passes)
         if not self.are_exact:
-            return self._conjugate_gradients(
-                point, enough, Preconditioner(self.objective, point.coef, self.passes / 3)
-            )
+            ridge = np.clip(self.passes / _PRODUCTS_PER_RIDGE, 1, _MOST_RIDGE)
+            preconditioner = Preconditioner(self.objective, point.coef, self.passes / 3, ridge=ridge)
+            return self._conjugate_gradients(point, enough, preconditioner)
         if not (only_polishes and self._inverse and self._inverse.is_resolved):
             self._inverse = ExactInverse(self.objective, point.coef, self.centre)
         inverse = self._inverse
