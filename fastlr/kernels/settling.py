@@ -117,13 +117,3 @@ def decay(weights: Any, held: Any, inertia: Any, penalty: Any, start: int, stop:
     for j in range(np.uintp(start), np.uintp(stop)):
         for k in range(np.uintp(weights.shape[1])):
             _decay(weights, held, inertia, penalty, j, k)
-
-
-@kernel
-def norms(weights: Any) -> tuple[float, float]:
-    """|w|_1 and |w|^2 of plain coefficients."""
-    magnitudes = squares = repeat(0.0, weights)
-    for position in range(0, weights.size, lanes(weights)):
-        w = load_as(weights, position, min(weights.size - position, lanes(weights)), weights)
-        magnitudes, squares = magnitudes + absolute(w), squares + w * w
-    return total(magnitudes), total(squares)

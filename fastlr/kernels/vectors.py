@@ -9,12 +9,13 @@ from fastlr.kernels.simd import absolute, element, lanes, load_as, repeat, total
 
 
 @kernel
-def l1_norm(flat: Any) -> float:
-    """BLAS's asum rounds differently at each address, so a fit that used it would not repeat its bits."""
-    sums = repeat(0.0, flat)
-    for position in range(0, len(flat), lanes(flat)):
-        sums += absolute(load_as(flat, position, len(flat) - position, flat))
-    return total(sums)
+def norms(weights: Any) -> tuple[float, float]:
+    """|w|_1 and |w|^2 of contiguous weights. BLAS's asum would round differently at each address."""
+    magnitudes = squares = repeat(0.0, weights)
+    for position in range(0, weights.size, lanes(weights)):
+        w = load_as(weights, position, min(weights.size - position, lanes(weights)), weights)
+        magnitudes, squares = magnitudes + absolute(w), squares + w * w
+    return total(magnitudes), total(squares)
 
 
 @kernel

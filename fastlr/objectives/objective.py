@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastlr.kernels.vectors import l1_norm
+from fastlr.kernels.vectors import norms
 from fastlr.objectives.vectors import add_scaled
 
 # A Newton step is trusted while it takes away less than this share of each probability.
@@ -133,7 +133,7 @@ class Objective:
     def penalty(self, w: np.ndarray) -> float:
         """The penalty on `w`, which must hold no intercept."""
         squares = self.l2 / 2 * float(np.vdot(w, w)) if self.l2 else 0.0
-        return squares + self.l1 * l1_norm(w.ravel()) if self.l1 else squares
+        return squares + self.l1 * norms(w.ravel())[0] if self.l1 else squares
 
     def evaluate(self, coef: np.ndarray) -> Point:
         measure = self.loss.rough_value_and_gradient if self.is_rough else self.loss.value_and_gradient

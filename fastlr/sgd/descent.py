@@ -9,7 +9,7 @@ from fastlr.data.labels import weighted_rows
 from fastlr.data.matrix import CheckedMatrix, Share, read_only
 from fastlr.kernels.columns import damp_grown_columns
 from fastlr.kernels.randomness import RUN_ROWS, deal_rows
-from fastlr.kernels.settling import norms
+from fastlr.kernels.vectors import norms
 from fastlr.sgd.coefficients import Coefficients
 from fastlr.sgd.rates import AutomaticRates, GivenRates, Plan
 from fastlr.sgd.scales import mean_row_length

@@ -8,7 +8,8 @@ from fastlr import threads
 from fastlr.data.matrix import CheckedMatrix
 from fastlr.data.used_columns import UsedColumns
 from fastlr.kernels.narrowing import copy_listed_rows
-from fastlr.kernels.settling import Penalty, blend, decay, norms
+from fastlr.kernels.settling import Penalty, blend, decay
+from fastlr.kernels.vectors import norms
 from fastlr.sgd.coefficients import NO_INERTIA, split_columns
 from fastlr.sgd.descent import average_share
 from fastlr.sgd.state import State

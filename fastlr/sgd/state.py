@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlr.kernels.columns import FILLED
-from fastlr.kernels.settling import norms
+from fastlr.kernels.vectors import norms
 from fastlr.model import LinearModel
 from fastlr.sgd.settings import SGDSettings
 
